@@ -1,0 +1,84 @@
+// Scalar helpers. The including file names its namespace in ELASTICMVS_TARGET, one per instruction
+// set. std::min and its kin are avoided: the linker could give their AVX2 copy to the fallback.
+#pragma once
+
+#include <math.h>
+
+#include "jobs.h"
+
+#if defined(__CUDACC__)
+#define ELASTICMVS_INLINE __host__ __device__ __forceinline__
+#define ELASTICMVS_FUNCTION __host__ __device__ inline
+#elif defined(_MSC_VER)
+#define ELASTICMVS_INLINE __forceinline
+#define ELASTICMVS_FUNCTION inline
+#else
+#define ELASTICMVS_INLINE inline __attribute__((always_inline))
+#define ELASTICMVS_FUNCTION inline
+#endif
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+// Like the x86 instructions, these return b when a is NaN, so clamp() never lets a NaN through.
+template <class T>
+ELASTICMVS_INLINE T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+ELASTICMVS_INLINE T greater(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <class T>
+ELASTICMVS_INLINE T clamp(T value, T low, T high) {
+  return lesser(greater(value, low), high);
+}
+
+template <class T>
+ELASTICMVS_INLINE T square(T value) {
+  return value * value;
+}
+
+template <class T>
+ELASTICMVS_INLINE T& at(const Map<T>& map, int i, int j) {
+  return map.data[j * map.width + i];
+}
+
+template <class T>
+ELASTICMVS_INLINE bool contains(const Map<T>& map, int i, int j) {
+  return unsigned(i) < unsigned(map.width) && unsigned(j) < unsigned(map.height);
+}
+
+template <class T>
+ELASTICMVS_INLINE int nearest_column(const Map<T>& map, float x) {
+  return int(clamp(x / map.step + 0.5f, 0.f, float(map.width - 1)));
+}
+
+template <class T>
+ELASTICMVS_INLINE int nearest_row(const Map<T>& map, float y) {
+  return int(clamp(y / map.step + 0.5f, 0.f, float(map.height - 1)));
+}
+
+template <class T>
+ELASTICMVS_INLINE T& nearest(const Map<T>& map, float x, float y) {
+  return at(map, nearest_column(map, x), nearest_row(map, y));
+}
+
+// A stream of random numbers that depends on its key and node alone, never on thread order.
+class Random {
+ public:
+  ELASTICMVS_INLINE Random(uint32_t key, int i, int j) : counter_(mix(mix(key + uint32_t(j)) ^ uint32_t(i))) {}
+  ELASTICMVS_INLINE float unit() { return float(mix(counter_ += 0x9e3779b9u) >> 8) * (1.f / 16777216.f); }
+  ELASTICMVS_INLINE float symmetric() { return 2.f * unit() - 1.f; }
+
+ private:
+  static ELASTICMVS_INLINE uint32_t mix(uint32_t bits) {
+    bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
+    bits = (bits ^ (bits >> 13)) * 0xc2b2ae35u;
+    return bits ^ (bits >> 16);
+  }
+  uint32_t counter_;
+};
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -1,0 +1,46 @@
+// Turns finished planes into depth, normals and the three factors of confidence.
+#pragma once
+
+#include "verdict.h"
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+// c_geo: the forward-backward reprojection error in the two sources that agree best.
+ELASTICMVS_INLINE float geometric_confidence(const ConfidenceJob& job, float x, float y, float w) {
+  const Frame& frame = job.frame;
+  Smallest<2> errors(INFINITY);
+  for (int s = 0; s < frame.source_count; ++s) {
+    const Source& source = frame.sources[s];
+    const Seen<float> there = carry(source.link.there, Seen<float>{x, y, w});
+    if (source.nodes.data && is_in_view(source.nodes, there))
+      errors.add(lesser(round_trip(source, x, y, there).error, INFINITY));
+  }
+  const int count = lesser(2, frame.source_count);
+  float total = 0;
+  for (int k = 0; k < count; ++k) total += falloff(0.5f * square(errors.values[k] / job.reprojection_sigma));
+  return total / float(count);
+}
+
+// c_smo: the angle to the normals two nodes away. 1 - cos is half the squared angle.
+ELASTICMVS_INLINE float smoothness_confidence(const ConfidenceJob& job, int i, int j, Vec3 normal) {
+  float bend = 0;
+  for (int k = 0; k < 4; ++k) {
+    const int offset = k & 1 ? -2 : 2;
+    const int column = clamp(i + (k & 2 ? 0 : offset), 0, job.nodes.width - 1);
+    const int row = clamp(j + (k & 2 ? offset : 0), 0, job.nodes.height - 1);
+    const float x = float(column) * job.nodes.step, y = float(row) * job.nodes.step;
+    bend += 1.f - dot(normal, normal_of(at(job.nodes, column, row).plane, job.frame.camera, x, y));
+  }
+  return falloff(greater(0.25f * bend, 0.f) / square(job.normal_sigma));
+}
+
+ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
+  const Node& node = at(job.nodes, i, j);
+  const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
+  const Vec3 normal = normal_of(node.plane, job.frame.camera, x, y);
+  at(job.depth, i, j) = 1.f / node.plane.w;
+  at(job.normals, i, j) = normal;
+  at(job.factors, i, j) = {node.photo, geometric_confidence(job, x, y, node.plane.w), smoothness_confidence(job, i, j, normal)};
+}
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -1,0 +1,183 @@
+// Plain data that describes one kernel launch. Every back end shares these types, so no code lives
+// here: an inline function would be compiled once per instruction set under a single name.
+//
+// All positions are in pixels of the full-size photo, with pixel centres on integers.
+#pragma once
+
+#include <cstdint>
+
+namespace elasticmvs {
+
+constexpr int kMaxSources = 16;  // keeps a job under CUDA's 4 KB of kernel arguments
+constexpr int kMaxVoters = 4;
+constexpr int kMaxHypotheses = 16;  // each of K_p and K_r
+
+// Cell (i, j) lies at pixel (i * step, j * step).
+template <class T>
+struct Map {
+  T* data;
+  int width, height;
+  float step;
+};
+
+// Inverse depth w is affine in the pixel position on any plane.
+struct Plane {
+  float w, slope_x, slope_y;
+};
+
+struct alignas(16) Node {
+  Plane plane;
+  float photo;  // c_pho
+};
+
+// What a node's window says of the surface: the inverse depth where its texture lies.
+struct alignas(16) Measurement {
+  float x, y, w;
+  float information;  // 1 / variance of w
+};
+
+// Grey levels times 128 of a pixel and of the one below it: 8 bytes hold a bilinear sample's corners.
+struct alignas(4) Texel {
+  int16_t here, below;
+};
+
+struct alignas(4) Colour {
+  uint8_t channel[4];
+};
+
+struct Vec3 {
+  float x, y, z;
+};
+
+struct Pinhole {
+  float fx, fy, cx, cy;
+};
+
+// Takes (x, y, 1, w) in one view to homogeneous pixel coordinates in another.
+struct Transfer {
+  float row[3][4];
+};
+
+struct Link {
+  Transfer there, back;
+};
+
+struct Source {
+  Link link;
+  Map<const Texel> texels;
+  Map<const Node> nodes;  // no data before the first geometric pass
+};
+
+// A reference photo and its sources at one pyramid level.
+struct Frame {
+  Pinhole camera;
+  float w_far, w_near;
+  Map<const Texel> texels;
+  Map<const Colour> colours;
+  int source_count;
+  Source sources[kMaxSources];
+};
+
+// Documented in elasticmvs/stereo/options.py.
+struct Matching {
+  float noise, colour_sigma, geometric_weight, smoothness;
+  int voters, propagated, perturbed;
+  float tune[32];
+};
+
+struct Extent {
+  int width, height;
+};
+
+struct ScatterJob {
+  Extent extent;
+  Frame frame;
+  uint32_t key;
+  Map<Node> nodes;
+};
+
+struct UpsampleJob {
+  Extent extent;
+  Frame frame;
+  Matching matching;
+  Map<const Node> coarse;
+  Map<Node> nodes;
+};
+
+struct SweepJob {
+  Extent extent;  // half the grid's width: one colour of the chequerboard
+  Frame frame;
+  Matching matching;
+  uint32_t key;
+  int parity;
+  float reach;      // share of the depth range that a perturbation may cross
+  bool edges_only;  // leave nodes alone whose neighbours all agree with them
+  Map<Node> nodes;
+  Map<Measurement> measurements;
+};
+
+struct PoolJob {
+  Extent extent;
+  Frame frame;
+  Matching matching;
+  Map<const Measurement> measurements;
+  Map<Node> nodes;
+};
+
+// Scores given planes without changing them.
+struct ProbeJob {
+  Extent extent;
+  Frame frame;
+  Matching matching;
+  Map<Node> nodes;  // receives c_pho
+  float* costs;     // (height, width, source_count)
+};
+
+struct ConfidenceJob {
+  Extent extent;
+  Frame frame;
+  float reprojection_sigma, normal_sigma;
+  Map<const Node> nodes;
+  Map<float> depth;
+  Map<Vec3> normals, factors;  // factors: c_pho, c_geo, c_smo
+};
+
+struct Witness {
+  Link link;
+  Map<const float> depth;  // 0 where unknown or not confident
+  float footprint;         // its pixel's size at unit depth, over the reference's
+};
+
+struct Witnesses {
+  int count;
+  Witness views[kMaxSources];
+};
+
+// Documented in elasticmvs/fusion/options.py.
+struct Agreement {
+  float max_reprojection, max_depth_error, min_angle;
+  int min_views;
+  float tune[32];
+};
+
+struct AgreeJob {
+  Extent extent;
+  Pinhole camera;
+  Agreement agreement;
+  Witnesses witnesses;
+  Map<const float> depth;
+  Map<float> agreed;
+};
+
+struct ClaimJob {
+  Extent extent;
+  Agreement agreement;
+  Witnesses witnesses;
+  Map<const float> depth;
+  Map<float> claimed;
+};
+
+#define ELASTICMVS_FOR_EACH_JOB(X) \
+  X(ScatterJob) X(UpsampleJob) X(SweepJob) X(PoolJob) X(ProbeJob) X(ConfidenceJob) X(AgreeJob) X(ClaimJob)
+
+}  // namespace elasticmvs

@@ -1,0 +1,100 @@
+// Lanes in standard C++: short fixed loops that compilers turn into NEON or SSE, or, with one lane,
+// into a GPU thread's scalar code. cpu/lanes_avx2.h has the same interface.
+#pragma once
+
+#include <string.h>
+
+#include "basics.h"
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+constexpr int kLanes = ELASTICMVS_LANE_COUNT;
+
+#define ELASTICMVS_PER_LANE(Type, expression)                \
+  Type result;                                               \
+  for (int k = 0; k < kLanes; ++k) result.v[k] = expression; \
+  return result
+
+struct Lanes {
+  float v[kLanes];
+  Lanes() = default;
+  ELASTICMVS_INLINE Lanes(float value) {
+    for (int k = 0; k < kLanes; ++k) v[k] = value;
+  }
+};
+
+struct Words {
+  int32_t v[kLanes];
+};
+
+ELASTICMVS_INLINE Lanes load(const float* from) { ELASTICMVS_PER_LANE(Lanes, from[k]); }
+ELASTICMVS_INLINE void store(float* to, Lanes a) {
+  for (int k = 0; k < kLanes; ++k) to[k] = a.v[k];
+}
+ELASTICMVS_INLINE Lanes operator+(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, a.v[k] + b.v[k]); }
+ELASTICMVS_INLINE Lanes operator-(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, a.v[k] - b.v[k]); }
+ELASTICMVS_INLINE Lanes operator*(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, a.v[k] * b.v[k]); }
+ELASTICMVS_INLINE Lanes operator/(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, a.v[k] / b.v[k]); }
+ELASTICMVS_INLINE Lanes mul_add(Lanes a, Lanes b, Lanes c) { ELASTICMVS_PER_LANE(Lanes, a.v[k] * b.v[k] + c.v[k]); }
+ELASTICMVS_INLINE Lanes lesser(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, lesser(a.v[k], b.v[k])); }
+ELASTICMVS_INLINE Lanes greater(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, greater(a.v[k], b.v[k])); }
+ELASTICMVS_INLINE Lanes magnitude(Lanes a) { ELASTICMVS_PER_LANE(Lanes, fabsf(a.v[k])); }
+ELASTICMVS_INLINE Lanes root(Lanes a) { ELASTICMVS_PER_LANE(Lanes, sqrtf(a.v[k])); }
+
+// `yes` where a < b, and `no` elsewhere, also for NaN.
+ELASTICMVS_INLINE Lanes if_less(Lanes a, Lanes b, Lanes yes, Lanes no) {
+  ELASTICMVS_PER_LANE(Lanes, a.v[k] < b.v[k] ? yes.v[k] : no.v[k]);
+}
+
+ELASTICMVS_INLINE float sum(Lanes a) {
+  float total = a.v[0];
+  for (int k = 1; k < kLanes; ++k) total += a.v[k];
+  return total;
+}
+
+ELASTICMVS_INLINE void sum_each(Lanes a, Lanes b, Lanes c, Lanes d, float* totals) {
+  totals[0] = sum(a), totals[1] = sum(b), totals[2] = sum(c), totals[3] = sum(d);
+}
+
+ELASTICMVS_INLINE Words truncate(Lanes a) { ELASTICMVS_PER_LANE(Words, int32_t(a.v[k])); }
+ELASTICMVS_INLINE Lanes to_float(Words a) { ELASTICMVS_PER_LANE(Lanes, float(a.v[k])); }
+ELASTICMVS_INLINE Words cell_index(Words i, Words j, int width) { ELASTICMVS_PER_LANE(Words, j.v[k] * width + i.v[k]); }
+
+template <int kShift, int kCount>
+ELASTICMVS_INLINE Lanes bit_field(Words a) {
+  ELASTICMVS_PER_LANE(Lanes, float((a.v[k] >> kShift) & ((1 << kCount) - 1)));
+}
+
+ELASTICMVS_INLINE int32_t read_word(const void* base, int index) {
+#ifdef __CUDA_ARCH__
+  return static_cast<const int32_t*>(base)[index];  // memcpy would read four single bytes
+#else
+  int32_t word;
+  memcpy(&word, static_cast<const int32_t*>(base) + index, sizeof word);
+  return word;
+#endif
+}
+
+ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
+  ELASTICMVS_PER_LANE(Words, read_word(base, index.v[k]));
+}
+
+ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { ELASTICMVS_PER_LANE(Lanes, base[index.v[k]]); }
+
+// Reads records of four floats.
+ELASTICMVS_INLINE void gather_records(const void* base, Words index, Lanes* fields) {
+  for (int k = 0; k < kLanes; ++k)
+    for (int field = 0; field < 4; ++field) fields[field].v[k] = static_cast<const float*>(base)[4 * index.v[k] + field];
+}
+
+// Blends texels `index` and `index + 1`; the result is in texel units.
+ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, Words index, Lanes right, Lanes down) {
+  const Words a = gather_words(texels, index), b = gather_words(texels + 1, index);
+  const Lanes near = mul_add(bit_field<16, 16>(a) - bit_field<0, 16>(a), down, bit_field<0, 16>(a));
+  const Lanes far = mul_add(bit_field<16, 16>(b) - bit_field<0, 16>(b), down, bit_field<0, 16>(b));
+  return mul_add(far - near, right, near);
+}
+
+#undef ELASTICMVS_PER_LANE
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET

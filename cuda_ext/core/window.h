@@ -1,0 +1,147 @@
+// The matching window, and bilaterally weighted NCC through a plane's homography.
+#pragma once
+
+#include "geometry.h"
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+constexpr int kSamples = 32;
+constexpr float kGreyPerTexel = 1.f / 128.f;
+
+// Denser near the centre, and on even and odd pixels alike, so that neighbouring windows do not all
+// read the same quarter of the photo. elasticmvs/stereo/reference.py repeats it.
+#define ELASTICMVS_PATTERN_X \
+  {0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1}
+#define ELASTICMVS_PATTERN_Y \
+  {0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1}
+
+#ifdef __CUDACC__
+static __constant__ float kDevicePattern[2][kSamples] = {ELASTICMVS_PATTERN_X, ELASTICMVS_PATTERN_Y};
+#endif
+alignas(64) static const float kHostPattern[2][kSamples] = {ELASTICMVS_PATTERN_X, ELASTICMVS_PATTERN_Y};
+
+ELASTICMVS_INLINE Lanes pattern(int axis, int first) {
+#ifdef __CUDA_ARCH__
+  return load(kDevicePattern[axis] + first);
+#else
+  return load(kHostPattern[axis] + first);
+#endif
+}
+
+// Close to exp(-t), and zero from t = 8.
+template <class T>
+ELASTICMVS_INLINE T falloff(T t) {
+  return square(square(square(greater(T(1.f) - t * 0.125f, T(0.f)))));
+}
+
+ELASTICMVS_INLINE float colour_distance(Colour a, Colour b) {
+  int total = 0;
+  for (int c = 0; c < 3; ++c) total += greater(a.channel[c], b.channel[c]) - lesser(a.channel[c], b.channel[c]);
+  return float(total);
+}
+
+ELASTICMVS_INLINE Lanes colour_distance(Words a, Colour b) {
+  return magnitude(bit_field<0, 8>(a) - float(b.channel[0])) + magnitude(bit_field<8, 8>(a) - float(b.channel[1])) +
+         magnitude(bit_field<16, 8>(a) - float(b.channel[2]));
+}
+
+// The reference's side of the NCC, computed once per node. Grey values are in texel units.
+struct alignas(64) Window {
+  float dx[kSamples], dy[kSamples];  // pixels from the centre
+  float weight[kSamples];            // sums to 1
+  float grey[kSamples];              // less its mean, times the weight
+  // Per pixel, times the weight, less the part that a change of gain or offset would explain.
+  float gradient_x[kSamples], gradient_y[kSamples];
+  float x, y, mean, variance, noise;
+  float structure[3];  // weighted sums of the gradient's xx, xy and yy
+  float texture_dx, texture_dy;  // where the gradients lie
+};
+
+ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const Matching& matching, float x, float y) {
+  const Map<const Texel>& image = frame.texels;
+  const float column = float(nearest_column(image, x)), row = float(nearest_row(image, y));
+  const float last_column = float(image.width - 1), last_row = float(image.height - 1);
+  const Colour centre = nearest(frame.colours, x, y);
+  Lanes total = 0.f, grey_total = 0.f, gx_total = 0.f, gy_total = 0.f;
+  for (int k = 0; k < kSamples; k += kLanes) {
+    const Lanes u = clamp<Lanes>(pattern(0, k) + column, 0.f, last_column);
+    const Lanes v = clamp<Lanes>(pattern(1, k) + row, 0.f, last_row);
+    const Words i = truncate(u), j = truncate(v), cell = cell_index(i, j, image.width);
+    const Words here = gather_words(image.data, cell);
+    const Words left = gather_words(image.data, cell_index(truncate(greater(u - 1.f, Lanes(0.f))), j, image.width));
+    const Words right = gather_words(image.data, cell_index(truncate(lesser(u + 1.f, Lanes(last_column))), j, image.width));
+    const Words above = gather_words(image.data, cell_index(i, truncate(greater(v - 1.f, Lanes(0.f))), image.width));
+    const Lanes difference = colour_distance(gather_words(frame.colours.data, cell), centre);
+    const Lanes weight = falloff(difference * (1.f / matching.colour_sigma));
+    const Lanes grey = bit_field<0, 16>(here);
+    const Lanes gx = (bit_field<0, 16>(right) - bit_field<0, 16>(left)) * (0.5f / image.step);
+    const Lanes gy = (bit_field<16, 16>(here) - bit_field<0, 16>(above)) * (0.5f / image.step);
+    store(window.dx + k, u * image.step - x), store(window.dy + k, v * image.step - y);
+    store(window.weight + k, weight), store(window.grey + k, grey);
+    store(window.gradient_x + k, gx), store(window.gradient_y + k, gy);
+    total = total + weight, grey_total = mul_add(weight, grey, grey_total);
+    gx_total = mul_add(weight, gx, gx_total), gy_total = mul_add(weight, gy, gy_total);
+  }
+  float sums[4];
+  sum_each(total, grey_total, gx_total, gy_total, sums);
+  const float scale = 1.f / sums[0], mean_gx = sums[2] * scale, mean_gy = sums[3] * scale;
+  window.x = x, window.y = y, window.mean = sums[1] * scale;
+  window.noise = square(matching.noise / kGreyPerTexel);
+
+  Lanes variance = 0.f, along_x = 0.f, along_y = 0.f;
+  for (int k = 0; k < kSamples; k += kLanes) {
+    const Lanes grey = load(window.grey + k) - window.mean, weighted = grey * load(window.weight + k) * scale;
+    variance = mul_add(weighted, grey, variance);
+    along_x = mul_add(weighted, load(window.gradient_x + k), along_x);
+    along_y = mul_add(weighted, load(window.gradient_y + k), along_y);
+  }
+  sum_each(variance, along_x, along_y, 0.f, sums);
+  window.variance = sums[0];
+  const float per_grey = 1.f / (sums[0] + 1e-3f), gain_x = sums[1] * per_grey, gain_y = sums[2] * per_grey;
+
+  Lanes xx = 0.f, xy = 0.f, yy = 0.f, at_x = 0.f, at_y = 0.f;
+  for (int k = 0; k < kSamples; k += kLanes) {
+    const Lanes grey = load(window.grey + k) - window.mean, weight = load(window.weight + k) * scale;
+    const Lanes gx = load(window.gradient_x + k) - mean_gx - grey * gain_x, weighted_x = gx * weight;
+    const Lanes gy = load(window.gradient_y + k) - mean_gy - grey * gain_y, weighted_y = gy * weight;
+    store(window.weight + k, weight), store(window.grey + k, grey * weight);
+    store(window.gradient_x + k, weighted_x), store(window.gradient_y + k, weighted_y);
+    xx = mul_add(weighted_x, gx, xx), xy = mul_add(weighted_x, gy, xy), yy = mul_add(weighted_y, gy, yy);
+    const Lanes energy = mul_add(weighted_x, gx, weighted_y * gy);
+    at_x = mul_add(energy, load(window.dx + k), at_x), at_y = mul_add(energy, load(window.dy + k), at_y);
+  }
+  sum_each(xx, xy, yy, at_x, sums);
+  const float per_energy = 1.f / (sums[0] + sums[2] + 1e-6f);
+  for (int k = 0; k < 3; ++k) window.structure[k] = sums[k];
+  window.texture_dx = sums[3] * per_energy, window.texture_dy = sum(at_y) * per_energy;
+}
+
+// Weighted sums over the source's samples s, taken less the reference's mean.
+struct Moments {
+  float mean, mean_square, covariance;
+  float drift;  // of s times the reference's gradient along `direction`
+};
+
+// `warp` takes (dx, dy, 1) to homogeneous cells of the image.
+ELASTICMVS_INLINE Moments sample_window(const Window& window, const Map<const Texel>& image, const float (&warp)[3][3],
+                                        Parallax direction) {
+  const float last_column = float(image.width - 1) * 0.999999f, last_row = float(image.height - 1);
+  Lanes mean = 0.f, mean_square = 0.f, covariance = 0.f, drift = 0.f;
+  for (int k = 0; k < kSamples; k += kLanes) {
+    const Lanes dx = load(window.dx + k), dy = load(window.dy + k);
+    const Lanes scale = Lanes(1.f) / mul_add(dx, warp[2][0], mul_add(dy, warp[2][1], warp[2][2]));
+    const Lanes u = clamp<Lanes>(mul_add(dx, warp[0][0], mul_add(dy, warp[0][1], warp[0][2])) * scale, 0.f, last_column);
+    const Lanes v = clamp<Lanes>(mul_add(dx, warp[1][0], mul_add(dy, warp[1][1], warp[1][2])) * scale, 0.f, last_row);
+    const Words i = truncate(u), j = truncate(v);
+    const Lanes grey = blend_texels(image.data, cell_index(i, j, image.width), u - to_float(i), v - to_float(j)) - window.mean;
+    const Lanes weighted = grey * load(window.weight + k);
+    mean = mean + weighted, mean_square = mul_add(weighted, grey, mean_square);
+    covariance = mul_add(grey, load(window.grey + k), covariance);
+    drift = mul_add(grey, mul_add(load(window.gradient_x + k), direction.x, load(window.gradient_y + k) * direction.y), drift);
+  }
+  float sums[4];
+  sum_each(mean, mean_square, covariance, drift, sums);
+  return {sums[0], sums[1], sums[2], sums[3]};
+}
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -1,0 +1,106 @@
+// Eight lanes on AVX2 with FMA. core/lanes_plain.h states what each operation means.
+#pragma once
+
+#include <immintrin.h>
+
+#include "../core/basics.h"
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+constexpr int kLanes = 8;
+
+struct Lanes {
+  __m256 v;
+  Lanes() = default;
+  ELASTICMVS_INLINE Lanes(__m256 value) : v(value) {}
+  ELASTICMVS_INLINE Lanes(float value) : v(_mm256_set1_ps(value)) {}
+};
+
+struct Words {
+  __m256i v;
+};
+
+ELASTICMVS_INLINE Lanes load(const float* from) { return _mm256_loadu_ps(from); }
+ELASTICMVS_INLINE void store(float* to, Lanes a) { _mm256_storeu_ps(to, a.v); }
+ELASTICMVS_INLINE Lanes operator+(Lanes a, Lanes b) { return _mm256_add_ps(a.v, b.v); }
+ELASTICMVS_INLINE Lanes operator-(Lanes a, Lanes b) { return _mm256_sub_ps(a.v, b.v); }
+ELASTICMVS_INLINE Lanes operator*(Lanes a, Lanes b) { return _mm256_mul_ps(a.v, b.v); }
+ELASTICMVS_INLINE Lanes operator/(Lanes a, Lanes b) { return _mm256_div_ps(a.v, b.v); }
+ELASTICMVS_INLINE Lanes mul_add(Lanes a, Lanes b, Lanes c) { return _mm256_fmadd_ps(a.v, b.v, c.v); }
+ELASTICMVS_INLINE Lanes lesser(Lanes a, Lanes b) { return _mm256_min_ps(a.v, b.v); }
+ELASTICMVS_INLINE Lanes greater(Lanes a, Lanes b) { return _mm256_max_ps(a.v, b.v); }
+ELASTICMVS_INLINE Lanes magnitude(Lanes a) { return _mm256_andnot_ps(_mm256_set1_ps(-0.f), a.v); }
+ELASTICMVS_INLINE Lanes root(Lanes a) { return _mm256_sqrt_ps(a.v); }
+
+ELASTICMVS_INLINE Lanes if_less(Lanes a, Lanes b, Lanes yes, Lanes no) {
+  return _mm256_blendv_ps(no.v, yes.v, _mm256_cmp_ps(a.v, b.v, _CMP_LT_OQ));
+}
+
+ELASTICMVS_INLINE __m128 fold(__m256 a) { return _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1)); }
+
+ELASTICMVS_INLINE float sum(Lanes a) {
+  const __m128 four = fold(a.v), two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+  return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+ELASTICMVS_INLINE void sum_each(Lanes a, Lanes b, Lanes c, Lanes d, float* totals) {
+  const __m256 ab = _mm256_add_ps(_mm256_unpacklo_ps(a.v, b.v), _mm256_unpackhi_ps(a.v, b.v));
+  const __m256 cd = _mm256_add_ps(_mm256_unpacklo_ps(c.v, d.v), _mm256_unpackhi_ps(c.v, d.v));
+  _mm_storeu_ps(totals, fold(_mm256_add_ps(_mm256_shuffle_ps(ab, cd, 0x44), _mm256_shuffle_ps(ab, cd, 0xee))));
+}
+
+ELASTICMVS_INLINE Words truncate(Lanes a) { return {_mm256_cvttps_epi32(a.v)}; }
+ELASTICMVS_INLINE Lanes to_float(Words a) { return _mm256_cvtepi32_ps(a.v); }
+
+ELASTICMVS_INLINE Words cell_index(Words i, Words j, int width) {
+  return {_mm256_add_epi32(_mm256_madd_epi16(j.v, _mm256_set1_epi32(width)), i.v)};  // sides are under 2^15
+}
+
+template <int kShift, int kCount>
+ELASTICMVS_INLINE Lanes bit_field(Words a) {
+  return _mm256_cvtepi32_ps(_mm256_and_si256(_mm256_srli_epi32(a.v, kShift), _mm256_set1_epi32((1 << kCount) - 1)));
+}
+
+ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
+  return {_mm256_i32gather_epi32(static_cast<const int*>(base), index.v, 4)};
+}
+
+ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { return _mm256_i32gather_ps(base, index.v, 4); }
+
+// Volatile, or the compiler extracts each lane with shuffles, which is slower than reading it back.
+struct Spilled {
+  alignas(32) volatile uint32_t at[kLanes];
+  ELASTICMVS_INLINE explicit Spilled(Words index) { *reinterpret_cast<volatile __m256i*>(at) = index.v; }
+};
+
+ELASTICMVS_INLINE void gather_records(const void* base, Words index, Lanes* fields) {
+  const Spilled cells(index);
+  const auto record = [&](int k) { return _mm_loadu_ps(static_cast<const float*>(base) + 4 * size_t(cells.at[k])); };
+  const auto pair = [&](int k) { return _mm256_set_m128(record(k + 4), record(k)); };
+  const __m256 a = pair(0), b = pair(1), c = pair(2), d = pair(3);
+  const __m256 ab_low = _mm256_unpacklo_ps(a, b), ab_high = _mm256_unpackhi_ps(a, b);
+  const __m256 cd_low = _mm256_unpacklo_ps(c, d), cd_high = _mm256_unpackhi_ps(c, d);
+  fields[0] = _mm256_shuffle_ps(ab_low, cd_low, 0x44), fields[1] = _mm256_shuffle_ps(ab_low, cd_low, 0xee);
+  fields[2] = _mm256_shuffle_ps(ab_high, cd_high, 0x44), fields[3] = _mm256_shuffle_ps(ab_high, cd_high, 0xee);
+}
+
+ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, Words index, Lanes right, Lanes down) {
+  // Plain loads beat the gather instruction on AMD, and on Intel under the Downfall microcode.
+  const Spilled cells(index);
+  const auto corners = [&](int k) {
+    return _mm256_broadcastq_epi64(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(texels + cells.at[k])));
+  };
+  const auto four = [&](int k) {
+    return _mm256_castsi256_ps(_mm256_blend_epi32(_mm256_blend_epi32(corners(k), corners(k + 1), 0x0c),
+                                                  _mm256_blend_epi32(corners(k + 4), corners(k + 5), 0xc0), 0xf0));
+  };
+  const __m256 a = four(0), b = four(2);
+  // One integer multiply-add blends a column: its weights are (1 - down, down) in 14 bits.
+  const __m256i lower = _mm256_cvtps_epi32((down * 16384.f).v);
+  const __m256i weights = _mm256_or_si256(_mm256_slli_epi32(lower, 16), _mm256_sub_epi32(_mm256_set1_epi32(16384), lower));
+  const Lanes near = to_float({_mm256_madd_epi16(_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88)), weights)});
+  const Lanes far = to_float({_mm256_madd_epi16(_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xdd)), weights)});
+  return mul_add(far - near, right, near) * (1.f / 16384.f);
+}
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET

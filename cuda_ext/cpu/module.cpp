@@ -1,0 +1,101 @@
+// elasticmvs.native._cpu: picks the instruction set and shares a job's rows among threads.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "../python/methods.h"
+
+#if defined(ELASTICMVS_X86) && defined(_MSC_VER)
+#include <intrin.h>
+#endif
+
+namespace elasticmvs {
+
+namespace portable {
+template <class Job>
+void run_rows(const Job&, int begin, int end);
+}
+namespace avx2 {
+template <class Job>
+void run_rows(const Job&, int begin, int end);
+}
+
+namespace {
+
+bool has_avx2() {
+#if !defined(ELASTICMVS_X86)
+  return false;
+#elif defined(_MSC_VER)
+  int basic[4], extended[4];
+  __cpuid(basic, 1), __cpuidex(extended, 7, 0);
+  const bool fma = basic[2] >> 12 & 1, xsave = basic[2] >> 27 & 1;
+  return fma && xsave && (_xgetbv(0) & 6) == 6 && (extended[1] >> 5 & 1);
+#else
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#endif
+}
+
+// Fastest first.
+std::vector<std::string> instruction_sets() {
+  if (has_avx2()) return {"avx2", "portable"};
+  return {"portable"};
+}
+
+class CpuRunner {
+ public:
+  using Device = nb::device::cpu;
+
+  CpuRunner(const std::string& instruction_set, int threads) : use_avx2_(instruction_set == "avx2"), threads_(threads) {
+    const auto usable = instruction_sets();
+    if (std::find(usable.begin(), usable.end(), instruction_set) == usable.end())
+      throw nb::value_error(("this processor cannot run " + instruction_set).c_str());
+    if (threads < 1) throw nb::value_error("threads must be at least 1");
+  }
+
+  bool owns(int /*device_id*/) const { return true; }
+
+  template <class Job>
+  void launch(const Job& job) {
+    auto* run_rows = &portable::run_rows<Job>;
+#ifdef ELASTICMVS_X86
+    if (use_avx2_) run_rows = &avx2::run_rows<Job>;
+#endif
+    // Callers take turns, so that the thread count holds while they overlap their file work.
+    const std::lock_guard<std::mutex> turn(mutex_);
+    const int rows = job.extent.height, band = std::clamp(rows / (8 * threads_), 1, 4);
+    std::atomic<int> next{0};
+    const auto work = [&] {
+      for (int begin; (begin = next.fetch_add(band)) < rows;) run_rows(job, begin, std::min(begin + band, rows));
+    };
+    std::vector<std::thread> helpers;
+    helpers.reserve(threads_);
+    try {
+      for (int k = 1; k < std::min(threads_, rows); ++k) helpers.emplace_back(work);
+    } catch (const std::system_error&) {
+      // The system gives no more threads; those that started do all the rows.
+    }
+    work();
+    for (std::thread& helper : helpers) helper.join();
+  }
+
+ private:
+  bool use_avx2_;
+  int threads_;
+  std::mutex mutex_;
+};
+
+}  // namespace
+}  // namespace elasticmvs
+
+NB_MODULE(_cpu, module) {
+  using namespace elasticmvs;
+  module.def("instruction_sets", &instruction_sets);
+  bind_jobs(nb::class_<CpuRunner>(module, "Runner").def(nb::init<const std::string&, int>()));
+}

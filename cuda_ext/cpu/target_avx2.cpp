@@ -1,0 +1,3 @@
+#define ELASTICMVS_TARGET avx2
+#include "lanes_avx2.h"
+#include "rows.h"

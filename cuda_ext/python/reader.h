@@ -1,0 +1,140 @@
+// Reads jobs' parts out of the dataclasses of elasticmvs/native/structs.py, and checks each array's
+// type, shape, layout and device. Nothing is converted or copied.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <cstring>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "../core/jobs.h"
+
+namespace elasticmvs {
+
+namespace nb = nanobind;
+
+constexpr size_t kLongestSide = 32767, kMostCells = size_t(1) << 28;  // cell indices are 32-bit
+
+inline void require(bool holds, const char* name, const char* complaint) {
+  if (!holds) throw nb::value_error((std::string(name) + " " + complaint).c_str());
+}
+
+template <class T>
+T field(nb::handle owner, const char* name) {
+  return nb::cast<T>(owner.attr(name));
+}
+
+template <class T>
+using ScalarOf = std::conditional_t<std::is_same_v<T, Texel>, int16_t,
+                                    std::conditional_t<std::is_same_v<T, Colour>, uint8_t, float>>;
+
+template <class A, class B>
+void require_same_size(const Map<A>& a, const Map<B>& b, const char* name) {
+  require(a.width == b.width && a.height == b.height, name, "has the wrong height or width");
+}
+
+template <class Runner>
+class Reader {
+ public:
+  explicit Reader(const Runner& runner) : runner_(runner) {}
+
+  // An array of shape (height, width, channels), or (height, width) for one channel.
+  template <class T>
+  Map<T> array(nb::handle object, const char* name, size_t channels = 0) {
+    using Scalar = ScalarOf<std::remove_const_t<T>>;
+    using Element = std::conditional_t<std::is_const_v<T>, const Scalar, Scalar>;
+    nb::ndarray<Element, nb::c_contig, typename Runner::Device> values;
+    require(!object.is_none() && nb::try_cast(object, values, false) && runner_.owns(values.device_id()), name,
+            "has the wrong type, layout or device");
+    if (!channels) channels = sizeof(T) / sizeof(Scalar);
+    require(values.ndim() == 3 ? values.shape(2) == channels : values.ndim() == 2 && channels == 1, name,
+            "has the wrong number of channels");
+    const size_t height = values.shape(0), width = values.shape(1);
+    require(height >= 2 && width >= 2 && height <= kLongestSide && width <= kLongestSide && height * width <= kMostCells,
+            name, "is too small or too large");
+    require(reinterpret_cast<uintptr_t>(values.data()) % alignof(T) == 0, name, "is not aligned");
+    held_.emplace_back(values);
+    return {reinterpret_cast<T*>(values.data()), int(width), int(height), 1.f};
+  }
+
+  template <class T>
+  Map<T> grid(nb::handle object, const char* name) {
+    Map<T> map = array<T>(object.attr("values"), name);
+    const int step = field<int>(object, "step");
+    require(step >= 1 && step <= 4096, name, "has a step outside 1 to 4096");
+    map.step = float(step);
+    return map;
+  }
+
+  template <class T>
+  Map<T> optional_grid(nb::handle object, const char* name) {
+    return object.is_none() ? Map<T>{} : grid<T>(object, name);
+  }
+
+  Frame frame(nb::handle object) {
+    Frame frame{};
+    frame.camera = pinhole(object.attr("pinhole"));
+    frame.w_far = 1.f / field<float>(object, "far"), frame.w_near = 1.f / field<float>(object, "near");
+    frame.texels = grid<const Texel>(object.attr("texels"), "texels");
+    frame.colours = grid<const Colour>(object.attr("colours"), "colours");
+    require_same_size(frame.texels, frame.colours, "colours");
+    for (nb::handle source : object.attr("sources")) {
+      require(frame.source_count < kMaxSources, "sources", "are too many");
+      frame.sources[frame.source_count++] = {link(source.attr("link")),
+                                             grid<const Texel>(source.attr("texels"), "source texels"),
+                                             optional_grid<const Node>(source.attr("nodes"), "source nodes")};
+    }
+    require(frame.source_count > 0, "sources", "are missing");
+    return frame;
+  }
+
+  Witnesses witnesses(nb::handle list) {
+    Witnesses witnesses{};
+    for (nb::handle view : list) {
+      require(witnesses.count < kMaxSources, "witnesses", "are too many");
+      witnesses.views[witnesses.count++] = {link(view.attr("link")), array<const float>(view.attr("depth"), "witness depth"),
+                                            field<float>(view, "footprint")};
+    }
+    return witnesses;
+  }
+
+  static Pinhole pinhole(nb::handle values) {
+    return {nb::cast<float>(values[0]), nb::cast<float>(values[1]), nb::cast<float>(values[2]), nb::cast<float>(values[3])};
+  }
+
+  static Matching matching(nb::handle object) {
+    Matching matching{field<float>(object, "noise"),            field<float>(object, "colour_sigma"),
+                      field<float>(object, "geometric_weight"), field<float>(object, "smoothness"),
+                      field<int>(object, "voters"),             field<int>(object, "propagated"),
+                      field<int>(object, "perturbed"), {}};
+    for (int k = 0; k < 32; ++k) matching.tune[k] = nb::cast<float>(object.attr("tune")[k]);
+    require(matching.voters >= 1 && matching.voters <= kMaxVoters, "voters", "is out of range");
+    require(matching.propagated >= 0 && matching.propagated <= kMaxHypotheses, "propagated", "is out of range");
+    require(matching.perturbed >= 0 && matching.perturbed <= kMaxHypotheses, "perturbed", "is out of range");
+    return matching;
+  }
+
+  static Agreement agreement(nb::handle object) {
+    Agreement a{field<float>(object, "max_reprojection"), field<float>(object, "max_depth_error"),
+            field<float>(object, "min_sine"), field<int>(object, "min_views"), {}};
+    for (int k = 0; k < 32; ++k) a.tune[k] = nb::cast<float>(object.attr("tune")[k]);
+    return a;
+  }
+
+ private:
+  static Link link(nb::handle object) {
+    nb::ndarray<const float, nb::shape<2, 3, 4>, nb::c_contig, nb::device::cpu> values;
+    require(!object.is_none() && nb::try_cast(object, values, false), "link", "must be float32 of shape (2, 3, 4), on the host");
+    Link link;
+    std::memcpy(&link, values.data(), sizeof link);
+    return link;
+  }
+
+  const Runner& runner_;
+  std::vector<nb::ndarray<nb::ro>> held_;  // keeps the memory alive while the GIL is released
+};
+
+}  // namespace elasticmvs

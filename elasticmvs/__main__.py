@@ -1,0 +1,3 @@
+from elasticmvs.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,88 @@
+"""Messages and progress go to standard error, and the summary to standard output."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import cv2
+from rich import progress as bars
+from rich.console import Console
+
+from elasticmvs.run.summary import Summary
+from elasticmvs.work import Progress
+
+SECONDS_BETWEEN_LINES = 15
+
+
+class Messages(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self.console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.console.print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+class ProgressLines:
+    """For logs and pipes, where a bar cannot redraw itself."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.stage = ""
+        self.started = self.heard = self.printed = time.monotonic()
+
+    def __call__(self, stage: str, done: float) -> None:
+        now = time.monotonic()
+        if stage != self.stage:
+            # A stage's first share says too little about its pace, so its first line waits a moment.
+            self.stage, self.started, self.printed = stage, self.heard, self.heard - SECONDS_BETWEEN_LINES + 2
+        self.heard = now
+        if now - self.printed >= SECONDS_BETWEEN_LINES or done >= 1:
+            left = timedelta(seconds=round((now - self.started) * (1 - done) / done))
+            self.console.print(f"{stage}: {done:.0%}, {left} left")
+            self.printed = now
+
+
+@contextmanager
+def progress_bars(console: Console) -> Iterator[Progress]:
+    columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn()
+    with bars.Progress(*columns, bars.TimeRemainingColumn(), "left", console=console, transient=True) as display:
+        tasks: dict[str, bars.TaskID] = {}
+
+        def update(stage: str, done: float) -> None:
+            if stage not in tasks:
+                tasks[stage] = display.add_task(stage, total=1)
+            display.update(tasks[stage], completed=done)
+
+        yield update
+
+
+@contextmanager
+def reporting() -> Iterator[Progress]:
+    # File names pass through here, so nothing is read as markup.
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    log, handler = logging.getLogger("elasticmvs"), Messages(console)
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        if console.is_terminal:
+            with progress_bars(console) as progress:
+                yield progress
+        else:
+            yield ProgressLines(console)
+    finally:
+        log.removeHandler(handler)
+
+
+def print_summary(summary: Summary, remark: str) -> None:
+    stages = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in summary.seconds.items())
+    memory = f"; peak memory {summary.peak_memory_mb} MB" if summary.peak_memory_mb else ""
+    print(f"{summary.points:,} points from {summary.views} views in {summary.cloud}")
+    print(f"{sum(summary.seconds.values()):.1f} s ({stages}){memory}")
+    if summary.left_out:
+        print(f"Left out: {', '.join(summary.left_out)}")
+    if remark:
+        print(remark)

@@ -1,0 +1,27 @@
+"""Options as YAML."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import yaml
+
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.options import Options
+
+
+def write_options(path: Path, options: Options) -> None:
+    path.write_text(yaml.safe_dump(asdict(options), sort_keys=False), encoding="utf-8")
+
+
+def read_options(path: str | Path) -> Options:
+    """Options from a YAML file, such as a run's config.yaml. What it leaves out keeps its default."""
+    from jsonargparse import ArgumentError, ArgumentParser
+
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(Options, "options")
+    try:
+        parsed = parser.parse_object({"options": yaml.safe_load(Path(path).read_bytes()) or {}})
+    except (yaml.YAMLError, ArgumentError) as error:
+        raise ElasticMVSError(f"{path}: {' '.join(str(error).split())}") from None
+    options: Options = parser.instantiate(parsed).options
+    return options

@@ -1,0 +1,19 @@
+"""The error that users are meant to read."""
+
+from typing import get_args
+
+
+class ElasticMVSError(Exception):
+    """One line that names the file or option at fault, and the cause."""
+
+
+def require_between(name: str, value: float | None, low: float, high: float) -> None:
+    """Checks an option; None stands for the preset's value."""
+    if value is not None and not low <= value <= high:
+        raise ElasticMVSError(f"{name} is {value}, but must lie between {low} and {high}")
+
+
+def require_choice(name: str, value: str, literal: object) -> None:
+    """Checks an option against its Literal type."""
+    if value not in get_args(literal):
+        raise ElasticMVSError(f"{name} is {value!r}, but must be one of {', '.join(get_args(literal))}")

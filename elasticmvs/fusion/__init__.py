@@ -1,0 +1,1 @@
+"""From depth maps to points."""

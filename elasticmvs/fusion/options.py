@@ -1,0 +1,42 @@
+"""Options of fusion."""
+
+import math
+from dataclasses import dataclass
+
+from elasticmvs.errors import ElasticMVSError, require_between
+from elasticmvs.native.structs import MAX_SOURCES
+
+
+@dataclass(frozen=True)
+class FusionOptions:
+    """Options of fusion.
+
+    Args:
+        min_confidence: Pixels of lower confidence neither give nor confirm a point.
+        min_views: Views that must agree on a point, its own included. A view with fewer neighbours needs them all.
+        max_reprojection: Largest forward-backward reprojection error between agreeing views, in pixels.
+        max_depth_error: Largest difference in depth between them, as a share of the depth.
+        min_angle: Some agreeing view must see the point from this far apart, in degrees.
+        crop: Keep only the points in this box of world coordinates: [x_min, y_min, z_min, x_max, y_max, z_max].
+    """
+
+    min_confidence: float = 0.1
+    min_views: int = 3
+    max_reprojection: float = 1.0
+    max_depth_error: float = 0.01
+    min_angle: float = 1.0
+    crop: tuple[float, float, float, float, float, float] | None = None
+    tune: tuple[float, ...] = (0.02, 0) + (0,) * 30
+
+    def __post_init__(self) -> None:
+        require_between("fusion.min_confidence", self.min_confidence, 0, 1)
+        require_between("fusion.min_views", self.min_views, 2, MAX_SOURCES + 1)
+        require_between("fusion.max_reprojection", self.max_reprojection, 0.01, 100)
+        require_between("fusion.max_depth_error", self.max_depth_error, 1e-6, 0.5)
+        require_between("fusion.min_angle", self.min_angle, 0, 60)
+        if self.crop and not (len(self.crop) == 6 and all(self.crop[k] < self.crop[k + 3] for k in range(3))):
+            raise ElasticMVSError("fusion.crop must be [x_min, y_min, z_min, x_max, y_max, z_max], each min below its max")
+
+    @property
+    def min_sine(self) -> float:
+        return math.sin(math.radians(self.min_angle))

@@ -1,0 +1,1 @@
+"""The compiled kernels, and the devices that run them."""

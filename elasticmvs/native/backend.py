@@ -1,0 +1,50 @@
+"""Where the kernels run, and how arrays get there and back."""
+
+import importlib
+from typing import Any, Literal
+
+import numpy as np
+
+from elasticmvs.arrays import Array, DeviceArray
+from elasticmvs.errors import ElasticMVSError
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+def instruction_sets() -> list[str]:
+    """Those that this processor can run, fastest first."""
+    return list(importlib.import_module("elasticmvs.native._cpu").instruction_sets())
+
+
+class Backend:
+    """Kernels over NumPy arrays. `kernels` has the methods of cuda_ext/python/methods.h."""
+
+    name = "cpu"
+
+    def __init__(self, kernels: Any, instruction_set: str, threads: int) -> None:
+        self.kernels = kernels
+        self.instruction_set = instruction_set
+        self.threads = threads
+
+    def __str__(self) -> str:
+        return f"the CPU ({self.instruction_set}, {self.threads} thread{'s' * (self.threads > 1)})"
+
+    def empty(self, *shape: int) -> DeviceArray:
+        return np.empty(shape, np.float32)
+
+    def upload(self, array: Array) -> DeviceArray:
+        return array
+
+    def download(self, array: DeviceArray) -> Array:
+        return np.asarray(array)
+
+
+def cpu_backend(threads: int, instruction_set: str | None = None) -> Backend:
+    instruction_set = instruction_set or instruction_sets()[0]
+    kernels = importlib.import_module("elasticmvs.native._cpu").Runner(instruction_set, threads)
+    return Backend(kernels, instruction_set, threads)
+
+
+class NoUsableGpu(ElasticMVSError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"no usable GPU: {reason}")

@@ -1,0 +1,61 @@
+"""What the kernels are handed. cuda_ext/python/reader.h reads these by attribute name."""
+
+from dataclasses import dataclass
+
+from elasticmvs.arrays import Array, DeviceArray
+
+MAX_SOURCES = 16
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cell (i, j) of `values` (height, width, channels) lies at pixel (i * step, j * step)."""
+
+    values: DeviceArray
+    step: int
+
+
+@dataclass(frozen=True)
+class Source:
+    link: Array  # see Camera.link_to
+    texels: Grid
+    nodes: Grid | None  # its planes from the pass before
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A reference photo and its sources at one pyramid level."""
+
+    pinhole: tuple[float, float, float, float]
+    near: float
+    far: float
+    texels: Grid  # int16: 128 x the grey level of a pixel, and of the one below
+    colours: Grid  # uint8: three channels and one unused
+    sources: list[Source]
+
+
+@dataclass(frozen=True)
+class Matching:
+    noise: float
+    colour_sigma: float
+    geometric_weight: float
+    smoothness: float
+    voters: int
+    propagated: int
+    perturbed: int
+    tune: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    key: int  # of the random numbers
+    reach: float  # share of the depth range that a perturbation may cross
+    edges_only: bool
+    measurements: Grid | None
+
+
+@dataclass(frozen=True)
+class Witness:
+    link: Array
+    depth: DeviceArray
+    footprint: float  # its pixel's size at unit depth, over the reference's

@@ -1,0 +1,46 @@
+"""The options of a reconstruction."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from elasticmvs.errors import require_between, require_choice
+from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.native.backend import Device
+from elasticmvs.stereo.options import Preset, StereoOptions
+
+
+@dataclass(frozen=True)
+class Options:
+    """Options of a reconstruction.
+
+    Args:
+        preset: Trades time for quality. It fills the stereo options that are left unset.
+        parts: Learned surface parts; there are none to choose yet.
+        device: Where the kernels run. `auto` takes a usable GPU, and otherwise the CPU.
+        threads: CPU threads; 0 takes every core. The result does not depend on it.
+        seed: Seed of the random search.
+        max_size: Photos with a longer side, in pixels, are reduced to it.
+        stereo: Options of PatchMatch.
+        fusion: Options of fusion.
+    """
+
+    preset: Preset = "default"
+    parts: Literal["off"] = "off"
+    device: Device = "auto"
+    threads: int = 0
+    seed: int = 0
+    max_size: int = 2048
+    stereo: StereoOptions = field(default_factory=StereoOptions)
+    fusion: FusionOptions = field(default_factory=FusionOptions)
+
+    def __post_init__(self) -> None:
+        require_choice("preset", self.preset, Preset)
+        require_choice("parts", self.parts, Literal["off"])
+        require_choice("device", self.device, Device)
+        require_between("threads", self.threads, 0, 4096)
+        require_between("seed", self.seed, 0, 2**63 - 1)
+        require_between("max_size", self.max_size, 32, 16384)
+
+    def resolved(self) -> "Options":
+        """The same options, with the preset's values written out."""
+        return replace(self, stereo=self.stereo.filled_from(self.preset))

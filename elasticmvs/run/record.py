@@ -1,0 +1,70 @@
+"""views.json: the cameras of a run's maps, so that the run stands without its scene."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.scene.cam_file import intrinsics_fault, pose_fault
+from elasticmvs.scene.camera import Camera
+from elasticmvs.scene.view import View
+
+
+@dataclass(frozen=True)
+class StoredView:
+    name: str
+    camera: Camera
+    depth_range: tuple[float, float]
+    sources: tuple[int, ...]
+
+    @staticmethod
+    def of(view: View) -> "StoredView":
+        assert view.depth_range
+        return StoredView(view.name, view.camera, view.depth_range, view.sources)
+
+
+def write_views(path: Path, views: Sequence[StoredView]) -> None:
+    entries = [
+        {
+            "name": view.name,
+            "width": view.camera.width,
+            "height": view.camera.height,
+            "intrinsics": view.camera.intrinsics.tolist(),
+            "cam_from_world": view.camera.cam_from_world.tolist(),
+            "depth_range": view.depth_range,
+            "sources": view.sources,
+        }
+        for view in views
+    ]
+    path.write_text("[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n", encoding="utf-8")
+
+
+def read_views(path: Path) -> list[StoredView]:
+    try:
+        entries = json.loads(path.read_bytes())
+        if len(entries) < 2:
+            raise ValueError("it lists fewer than two views")
+        return [parse_view(entry, len(entries)) for entry in entries]
+    except (ValueError, KeyError, TypeError) as error:
+        raise ElasticMVSError(f"{path}: damaged: {error}") from None
+
+
+def parse_view(entry: dict[str, Any], count: int) -> StoredView:
+    # Names become paths that a later run deletes. Windows paths know both separators, and drives.
+    name = PureWindowsPath(entry["name"])
+    if name.anchor or ".." in name.parts:
+        raise ValueError(f"the name {entry['name']!r} leads out of the folder")
+    intrinsics = np.array(entry["intrinsics"], float).reshape(3, 3)
+    cam_from_world = np.array(entry["cam_from_world"], float).reshape(4, 4)
+    if fault := pose_fault(cam_from_world) or intrinsics_fault(intrinsics):
+        raise ValueError(fault)
+    sources = tuple(map(int, entry["sources"]))
+    if not sources or not all(0 <= source < count for source in sources):
+        raise ValueError(f"the sources of {entry['name']!r} are not among its views")
+    near, far = map(float, entry["depth_range"])
+    camera = Camera(intrinsics, cam_from_world, int(entry["width"]), int(entry["height"]))
+    return StoredView(entry["name"], camera, (near, far), sources)

@@ -1,0 +1,44 @@
+"""What a run did and what it cost."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Summary:
+    cloud: Path
+    points: int
+    views: int
+    left_out: tuple[str, ...]  # names of the views that could not be used
+    backend: str
+    instruction_set: str
+    threads: int
+    seconds: dict[str, float]  # per stage
+    peak_memory_mb: int | None  # of the whole process; None on Windows
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[name] = round(time.perf_counter() - start, 3)
+
+
+def megabytes_of_maxrss(maxrss: int) -> int:
+    return round(maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+
+
+def peak_memory_mb() -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return megabytes_of_maxrss(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)

@@ -1,0 +1,1 @@
+"""Cameras and views, their readers, and the choice of source views."""

@@ -1,0 +1,1 @@
+"""PatchMatch: from views to depth, normal and confidence maps."""

@@ -1,0 +1,17 @@
+"""What stereo finds for one view."""
+
+from dataclasses import dataclass
+
+from elasticmvs.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class DepthMaps:
+    depth: Array  # (height, width) float32
+    normals: Array  # (height, width, 3) float32, unit length, in the camera's frame
+    factors: Array  # (height, width, 3) float32: c_pho, c_geo and c_smo, each from 0 to 1
+
+    @property
+    def confidence(self) -> Array:
+        product: Array = self.factors[..., 0] * self.factors[..., 1] * self.factors[..., 2]
+        return product

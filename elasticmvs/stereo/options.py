@@ -1,0 +1,68 @@
+"""Options of PatchMatch, and the presets."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from elasticmvs.errors import require_between
+from elasticmvs.native.structs import MAX_SOURCES
+
+Preset = Literal["fast", "default", "best"]
+
+PRESETS: dict[Preset, dict[str, int]] = {
+    "fast": {"sources": 5, "passes": 1, "propagated": 8, "perturbed": 2, "spacing": 2},
+    "default": {"sources": 8, "passes": 2, "propagated": 8, "perturbed": 3, "spacing": 2},
+    "best": {"sources": 10, "passes": 3, "propagated": 12, "perturbed": 3, "spacing": 1},
+}
+TUNE = (3, 1, 10, 2, 0.8, 0.7, 30, 0.05, 3, 2, 0.7, 3, 1, 4, 0.02, 1, 40, 1, 10, 0.5) + (0,) * 12
+
+
+@dataclass(frozen=True)
+class StereoOptions:
+    """Options of PatchMatch. Those left at None come from the preset.
+
+    Args:
+        sources: How many source views each view is matched against.
+        passes: Passes over all views per pyramid level; each reads the other views' depth from the one before.
+        propagated: K_p, the planes that a pixel takes from other pixels in an iteration.
+        perturbed: K_r, the random changes of its plane that it tries in an iteration.
+        spacing: Pixels between the planes of the finest level. At 2, pixels between are matched only at edges.
+        noise: Noise of the photos, in grey levels of 255. Fainter texture is no evidence.
+        colour_sigma: Colour difference, summed over the channels, at which a window's sample weighs 1/e.
+        geometric_weight: Cost per pixel of forward-backward reprojection error.
+        smoothness: Cost of leaving the surface of like-coloured neighbours.
+        reprojection_sigma: Scale of c_geo, in pixels.
+        normal_sigma: Scale of c_smo, in degrees.
+    """
+
+    sources: int | None = None
+    passes: int | None = None
+    propagated: int | None = None
+    perturbed: int | None = None
+    spacing: int | None = None
+    noise: float = 1.0
+    colour_sigma: float = 40.0
+    geometric_weight: float = 0.1
+    smoothness: float = 0.2
+    reprojection_sigma: float = 1.0
+    normal_sigma: float = 40.0
+    tune: tuple[float, ...] = TUNE
+
+    def __post_init__(self) -> None:
+        limits = {
+            "sources": (1, MAX_SOURCES),
+            "passes": (1, 16),
+            "propagated": (0, 16),
+            "perturbed": (0, 16),
+            "spacing": (1, 2),
+            "noise": (0.01, 64),
+            "colour_sigma": (1, 10_000),
+            "geometric_weight": (0, 10),
+            "smoothness": (0, 10),
+            "reprojection_sigma": (0.01, 100),
+            "normal_sigma": (1, 180),
+        }
+        for name, (low, high) in limits.items():
+            require_between(f"stereo.{name}", getattr(self, name), low, high)
+
+    def filled_from(self, preset: Preset) -> "StereoOptions":
+        return replace(self, **{name: value for name, value in PRESETS[preset].items() if getattr(self, name) is None})

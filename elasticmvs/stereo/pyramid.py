@@ -1,0 +1,32 @@
+"""A photo at one pyramid level, in the layout that the kernels read."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from elasticmvs.arrays import Array
+from elasticmvs.native.backend import Backend
+from elasticmvs.native.structs import Grid
+
+TEXELS_PER_GREY = 128  # 15 bits keep the faint texture that averaging uncovers
+
+
+@dataclass(frozen=True)
+class Level:
+    texels: Grid
+    colours: Grid
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.texels.values.nbytes + self.colours.values.nbytes)
+
+
+def build_level(photo: Array, step: int, backend: Backend) -> Level:
+    """From a photo (height, width, 3) uint8 BGR. pyrDown centres cell i on cell 2 i of the level below."""
+    grey = cv2.cvtColor(photo.astype(np.uint16) * TEXELS_PER_GREY, cv2.COLOR_BGR2GRAY)
+    for _ in range(step.bit_length() - 1):
+        grey, photo = cv2.pyrDown(grey), cv2.pyrDown(photo)
+    texels = cv2.merge([grey, np.concatenate([grey[1:], grey[-1:]])]).view(np.int16)
+    colours = cv2.cvtColor(photo, cv2.COLOR_BGR2BGRA)
+    return Level(Grid(backend.upload(texels), step), Grid(backend.upload(colours), step))

@@ -1,0 +1,127 @@
+"""The window cost and the confidence terms in plain torch and float64, to test the kernels against.
+
+It goes through 3D points and normals, where the kernels use homographies and inverse depth, so the two share
+no algebra. Maps have shape (height, width, ...), and normals are in the reference camera's frame.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample, normalize
+
+from elasticmvs.scene.camera import Camera
+
+PATTERN_X = 0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1
+PATTERN_Y = 0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1
+UNSEEN = 2.0
+MOST_FORESHORTENING = 5.0
+
+
+@dataclass(frozen=True)
+class Photo:
+    camera: Camera
+    grey: Tensor  # levels from 0 to 255
+    colour: Tensor  # (height, width, 3)
+
+
+@dataclass(frozen=True)
+class Surface:
+    camera: Camera
+    depth: Tensor
+    normals: Tensor
+
+
+def falloff(t: Tensor) -> Tensor:
+    """The kernels' stand-in for exp(-t)."""
+    return (1 - t / 8).clamp(min=0) ** 8
+
+
+def rays(camera: Camera, pixels: Tensor) -> Tensor:
+    """Pixels (..., 2) to points (..., 3) at depth 1, in the camera's frame."""
+    homogeneous = torch.cat([pixels, torch.ones_like(pixels[..., :1])], -1)
+    return homogeneous @ torch.from_numpy(camera.intrinsics).inverse().T
+
+
+def into(other: Camera, camera: Camera, points: Tensor) -> Tensor:
+    """Points (..., 3) from `camera`'s frame into `other`'s."""
+    pose = torch.from_numpy(other.cam_from_world @ camera.world_from_cam)
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+def project(camera: Camera, points: Tensor) -> Tensor:
+    return (points @ torch.from_numpy(camera.intrinsics).T)[..., :2] / points[..., 2:]
+
+
+def last_pixel(camera: Camera) -> Tensor:
+    return torch.tensor([camera.width - 1, camera.height - 1], dtype=torch.float64)
+
+
+def in_view(camera: Camera, points: Tensor) -> Tensor:
+    pixels = project(camera, points)
+    return (points[..., 2] > 0) & ((pixels >= 0) & (pixels <= last_pixel(camera))).all(-1)
+
+
+def on_plane(directions: Tensor, point: Tensor, normal: Tensor) -> Tensor:
+    """Where rays from the camera meet the plane through `point`."""
+    return directions * (point * normal).sum(-1, keepdim=True) / (directions * normal).sum(-1, keepdim=True)
+
+
+def window_match(
+    reference: Photo, source: Photo, surface: Surface, noise: float, colour_sigma: float
+) -> tuple[Tensor, Tensor]:
+    """Each pixel's cost and its correlation. They differ in the noise: for the cost, two plain windows match."""
+    camera = reference.camera
+    centres = torch.from_numpy(camera.pixel_grid())
+    pixels = (centres[:, :, None] + torch.tensor([PATTERN_X, PATTERN_Y]).T).clamp(min=0).minimum(last_pixel(camera))
+    x, y = pixels.long().unbind(-1)
+    weights = falloff((reference.colour[y, x] - reference.colour[:, :, None]).abs().sum(-1) / colour_sigma)
+    weights = weights / weights.sum(-1, keepdim=True)
+
+    points = rays(camera, centres) * surface.depth[..., None]
+    window = on_plane(rays(camera, pixels), points[:, :, None], surface.normals[:, :, None])
+    grid = 2 * project(source.camera, into(source.camera, camera, window)) / last_pixel(source.camera) - 1
+    theirs = grid_sample(source.grey[None, None], grid.flatten(0, 1)[None], padding_mode="border", align_corners=True)
+    own, other = (v - (weights * v).sum(-1, keepdim=True) for v in (reference.grey[y, x], theirs.view_as(weights)))
+    spread = (((weights * own**2).sum(-1) + noise**2) * ((weights * other**2).sum(-1) + noise**2)).sqrt()
+    covariance = (weights * own * other).sum(-1)
+
+    source_centre = into(camera, source.camera, torch.zeros(3, dtype=torch.float64))
+    facing = ((points - source_centre) * surface.normals).sum(-1) / (points * surface.normals).sum(-1)
+    seen = in_view(source.camera, into(source.camera, camera, points)) & (facing >= 1 / MOST_FORESHORTENING)
+    return (1 - (covariance + noise**2) / spread).where(seen, UNSEEN), (covariance / spread).where(seen, 0)
+
+
+def mean_of_best_two(values: Sequence[Tensor]) -> Tensor:
+    return torch.stack(list(values)).topk(min(2, len(values)), dim=0).values.mean(0)
+
+
+def photo_confidence(correlations: Sequence[Tensor]) -> Tensor:
+    """c_pho, from one map of correlations per source."""
+    return mean_of_best_two([correlation.clamp(0, 1) for correlation in correlations])
+
+
+def reprojection_error(surface: Surface, source: Surface) -> Tensor:
+    """Into the source, onto the plane of its nearest pixel, and back. Infinite where the source does not see it."""
+    centres = torch.from_numpy(surface.camera.pixel_grid())
+    there = into(source.camera, surface.camera, rays(surface.camera, centres) * surface.depth[..., None])
+    nearest = project(source.camera, there).round().clamp(min=0).minimum(last_pixel(source.camera))
+    x, y = nearest.long().unbind(-1)
+    theirs = on_plane(there, rays(source.camera, nearest) * source.depth[y, x, None], source.normals[y, x])
+    back = project(surface.camera, into(surface.camera, source.camera, theirs))
+    return (back - centres).square().sum(-1).sqrt().where(in_view(source.camera, there), torch.inf)
+
+
+def geometric_confidence(surface: Surface, sources: Sequence[Surface], sigma: float) -> Tensor:
+    """c_geo; `sigma` is in pixels."""
+    return mean_of_best_two([falloff(0.5 * (reprojection_error(surface, source) / sigma) ** 2) for source in sources])
+
+
+def smoothness_confidence(normals: Tensor, sigma: float) -> Tensor:
+    """c_smo, from the normals two pixels away on each side; `sigma` is in radians."""
+    unit, (height, width) = normalize(normals, dim=-1), normals.shape[:2]
+    rows, columns = torch.arange(height), torch.arange(width)
+    around = [unit[(rows + step).clamp(0, height - 1)] for step in (-2, 2)]
+    around += [unit[:, (columns + step).clamp(0, width - 1)] for step in (-2, 2)]
+    return falloff((1 - (torch.stack(around) * unit).sum(-1)).mean(0).clamp(min=0) / sigma**2)

@@ -1,0 +1,45 @@
+"""The passes of PatchMatch, from coarse to fine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from elasticmvs.scene.camera import Camera
+from elasticmvs.stereo.options import StereoOptions
+
+COARSEST_LONG_SIDE = 200
+COARSEST_SHORT_SIDE = 8
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One visit to every view."""
+
+    image_step: int  # pixels per cell of the pyramid level
+    node_step: int  # pixels between planes
+    iterations: int
+    reach: float  # share of the depth range that its first perturbations may cross
+    geometric: bool = True
+    edges_only: bool = False
+
+    @property
+    def work(self) -> int:
+        """Its relative time, for the progress bar."""
+        return 1 + self.iterations * (4000 if self.edges_only else 10_000) // self.node_step**2
+
+
+def plan_passes(cameras: Sequence[Camera], options: StereoOptions) -> list[Pass]:
+    assert options.passes
+    long_side = max(max(camera.width, camera.height) for camera in cameras)
+    short_side = min(min(camera.width, camera.height) for camera in cameras)
+    step = 1
+    while long_side > COARSEST_LONG_SIDE * step and short_side >= 2 * COARSEST_SHORT_SIDE * step:
+        step *= 2
+
+    passes = [Pass(step, 2 * step, iterations=5, reach=0.5, geometric=False)]
+    reach = 0.1
+    while step >= 1:
+        passes += [Pass(step, 2 * step, iterations=2 if step > 1 else 1, reach=reach)] * options.passes
+        step, reach = step // 2, reach / 2
+    if options.spacing == 1:
+        return passes + [Pass(1, 1, iterations=1, reach=reach)] * 2
+    return [*passes, Pass(1, 1, iterations=1, reach=reach, edges_only=True)]

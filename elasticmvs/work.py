@@ -1,0 +1,48 @@
+"""Running one task per view, and telling the caller how far it has come."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import cachetools
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, float], None]
+"""Called with a stage's name and the share of it that is done."""
+
+MOST_VIEWS_IN_FLIGHT = 4  # each holds its sources in memory
+
+
+def silent(stage: str, done: float) -> None:
+    """Progress that nobody watches."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_order(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Like map, with a few items under way at once, so that file work overlaps the kernels."""
+    width = min(threads, MOST_VIEWS_IN_FLIGHT)
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(width)
+    try:
+        for item in items:
+            pending.append(pool.submit(task, item))
+            if len(pending) > width:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def cached(load: Callable[..., Result], budget: int, size: Callable[[Result], int]) -> Callable[..., Result]:
+    """`load` behind a thread-safe cache of `budget` bytes."""
+    cache: cachetools.LRUCache[Hashable, Result] = cachetools.LRUCache(budget, getsizeof=size)
+    return cachetools.cached(cache, condition=threading.Condition())(load)
