@@ -20,8 +20,9 @@ def read_options(path: str | Path) -> Options:
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(Options, "options")
     try:
-        parsed = parser.parse_object({"options": yaml.safe_load(Path(path).read_bytes()) or {}})
-    except (yaml.YAMLError, ArgumentError) as error:
+        # Every scalar stays text until its option's type reads it: to YAML, `parts: off` is a boolean.
+        given = yaml.load(Path(path).read_bytes(), yaml.BaseLoader) or {}
+        options: Options = parser.instantiate(parser.parse_object({"options": given})).options
+    except (yaml.YAMLError, ArgumentError, ElasticMVSError) as error:
         raise ElasticMVSError(f"{path}: {' '.join(str(error).split())}") from None
-    options: Options = parser.instantiate(parsed).options
     return options

@@ -65,6 +65,14 @@ ELASTICMVS_INLINE T& nearest(const Map<T>& map, float x, float y) {
   return at(map, nearest_column(map, x), nearest_row(map, y));
 }
 
+// Makes the compiler read indices back from memory, which is faster than picking them out of a vector.
+template <int kCount>
+ELASTICMVS_INLINE void keep_in_memory([[maybe_unused]] int32_t (&indices)[kCount]) {
+#if defined(__GNUC__) && !defined(__CUDACC__)
+  asm("" : "+m"(indices));
+#endif
+}
+
 // A stream of random numbers that depends on its key and node alone, never on thread order.
 class Random {
  public:

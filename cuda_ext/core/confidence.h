@@ -7,15 +7,18 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 
 // c_geo: the forward-backward reprojection error in the two sources that agree best.
 ELASTICMVS_INLINE float geometric_confidence(const ConfidenceJob& job, float x, float y, float w) {
-  const Frame& frame = job.frame;
-  Smallest<2> errors(INFINITY);
-  for (int s = 0; s < frame.source_count; ++s) {
-    const Source& source = frame.sources[s];
-    const Seen<float> there = carry(source.link.there, Seen<float>{x, y, w});
-    if (source.nodes.data && is_in_view(source.nodes, there))
-      errors.add(lesser(round_trip(source, x, y, there).error, INFINITY));
+  constexpr float kFar = 1e6f;
+  const Sources& sources = job.frame.sources;
+  const Seen<Lanes> here{x, y, w};
+  PerSource each;
+  for (int first = 0; first < sources.count; first += kLanes) {
+    const Link<Lanes> link = links_from(sources, first);
+    const Seen<Lanes> there = carry(link.there, here);
+    const Lanes error = lesser(round_trip(sources, first, link, here, there), Lanes(kFar));
+    store(each + first, if_less(0.f, is_in_view(sources, first, there), error, kFar));
   }
-  const int count = lesser(2, frame.source_count);
+  const Smallest<2> errors(kFar, each, sources.count);
+  const int count = lesser(2, sources.count);
   float total = 0;
   for (int k = 0; k < count; ++k) total += falloff(0.5f * square(errors.values[k] / job.reprojection_sigma));
   return total / float(count);
@@ -40,7 +43,8 @@ ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
   const Vec3 normal = normal_of(node.plane, job.frame.camera, x, y);
   at(job.depth, i, j) = 1.f / node.plane.w;
   at(job.normals, i, j) = normal;
-  at(job.factors, i, j) = {node.photo, geometric_confidence(job, x, y, node.plane.w), smoothness_confidence(job, i, j, normal)};
+  at(job.factors, i, j) = {node.photo, geometric_confidence(job, x, y, node.plane.w),
+                           smoothness_confidence(job, i, j, normal)};
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

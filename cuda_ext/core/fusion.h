@@ -6,6 +6,8 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
+constexpr float kSeesThrough = 0.02f;  // a view that sees this share of the depth past a point votes against it
+
 // Lanes past the row's end repeat its last pixel.
 struct Span {
   int first, row;
@@ -28,18 +30,20 @@ struct Span {
 // What a witness's depth map holds where it sees a point.
 struct Testimony {
   Lanes expected_w;  // of the point, in the witness
-  Lanes error;   // forward-backward reprojection error, squared
-  Lanes w;       // of the witness's point, in the reference
-  Lanes beyond;  // how far the witness sees past the point, as a share of its depth; -1 if it has none
+  Lanes error;       // forward-backward reprojection error, squared
+  Lanes w;           // of the witness's point, in the reference
+  Lanes beyond;      // how far the witness sees past the point, as a share of its depth; -1 if it has none
 };
 
 ELASTICMVS_INLINE Testimony ask(const Witness& witness, Seen<Lanes> point) {
   const Map<const float>& map = witness.depth;
   const Seen<Lanes> there = carry(witness.link.there, point);
-  const Lanes u = clamp<Lanes>(there.x, 0.f, float(map.width - 1)), v = clamp<Lanes>(there.y, 0.f, float(map.height - 1));
+  const Lanes u = clamp<Lanes>(there.x, 0.f, float(map.width - 1)),
+              v = clamp<Lanes>(there.y, 0.f, float(map.height - 1));
   const Words i = truncate(u + 0.5f), j = truncate(v + 0.5f);
   const Lanes outside = magnitude(u - there.x) + magnitude(v - there.y);
-  const Lanes depth = if_less(outside, 0.5f, if_less(0.f, there.w, gather(map.data, cell_index(i, j, map.width)), 0.f), 0.f);
+  const Lanes depth =
+      if_less(outside, 0.5f, if_less(0.f, there.w, gather(map.data, cell_index(i, j, map.width)), 0.f), 0.f);
   const Lanes w = Lanes(1.f) / if_less(0.f, depth, depth, 1.f);
   const Seen<Lanes> back = carry(witness.link.back, Seen<Lanes>{there.x, there.y, w});
   return {there.w, square(back.x - point.x) + square(back.y - point.y), back.w, depth * there.w - 1.f};
@@ -52,13 +56,16 @@ ELASTICMVS_INLINE Lanes agrees(const Testimony& testimony, const Agreement& agre
 }
 
 // Squared sine of the angle between the two cameras' rays to the point.
-ELASTICMVS_INLINE Lanes triangulation(const Link& link, const Pinhole& camera, Seen<Lanes> point) {
+ELASTICMVS_INLINE Lanes triangulation(const Link<float>& link, const Pinhole& camera, Seen<Lanes> point) {
   const auto& row = link.back.row;
   const float centre_z = row[2][3];
-  const float centre_x = (row[0][3] - camera.cx * centre_z) / camera.fx, centre_y = (row[1][3] - camera.cy * centre_z) / camera.fy;
+  const float centre_x = (row[0][3] - camera.cx * centre_z) / camera.fx,
+              centre_y = (row[1][3] - camera.cy * centre_z) / camera.fy;
   const Lanes ray_x = (point.x - camera.cx) * (1.f / camera.fx), ray_y = (point.y - camera.cy) * (1.f / camera.fy);
-  const Lanes other_x = ray_x - point.w * centre_x, other_y = ray_y - point.w * centre_y, other_z = Lanes(1.f) - point.w * centre_z;
-  const Lanes cross = square(ray_y * other_z - other_y) + square(other_x - ray_x * other_z) + square(ray_x * other_y - ray_y * other_x);
+  const Lanes other_x = ray_x - point.w * centre_x, other_y = ray_y - point.w * centre_y,
+              other_z = Lanes(1.f) - point.w * centre_z;
+  const Lanes cross =
+      square(ray_y * other_z - other_y) + square(other_x - ray_x * other_z) + square(ray_x * other_y - ray_y * other_x);
   return cross / ((square(ray_x) + square(ray_y) + 1.f) * (square(other_x) + square(other_y) + square(other_z)));
 }
 
@@ -77,11 +84,11 @@ ELASTICMVS_FUNCTION void run(const AgreeJob& job, int span_index, int j) {
     views = views + agreed;
     total_w = total_w + if_less(0.f, agreed, testimony.w, 0.f);
     widest = greater(agreed * triangulation(witness.link, job.camera, point), widest);
-    against = against + if_less(agreement.tune[0], testimony.beyond, 1.f, 0.f);
+    against = against + if_less(kSeesThrough, testimony.beyond, 1.f, 0.f);
   }
   Lanes kept = if_less(0.f, depth, views / total_w, 0.f);
-  kept = if_less(float(agreement.min_views) - 0.5f, views - against * agreement.tune[1], kept, 0.f);
-  span.write(job.agreed, if_less(widest, square(agreement.min_angle), 0.f, kept));
+  kept = if_less(float(agreement.min_views) - 0.5f, views - against, kept, 0.f);
+  span.write(job.agreed, if_less(widest, square(agreement.min_sine), 0.f, kept));
 }
 
 // Slope of the inverse depth along one axis: the gentler side, since the other may cross an edge.
@@ -109,7 +116,8 @@ ELASTICMVS_FUNCTION void run(const ClaimJob& job, int span_index, int j) {
   for (int k = 0; k < job.witnesses.count && sum(depth) > 0; ++k) {
     const Witness& witness = job.witnesses.views[k];
     const Testimony testimony = ask(witness, point);
-    const Lanes finer = if_less(point.w * witness.footprint, testimony.expected_w, agrees(testimony, job.agreement), 0.f);
+    const Lanes finer =
+        if_less(point.w * witness.footprint, testimony.expected_w, agrees(testimony, job.agreement), 0.f);
     const Lanes facing = facing_of(witness.link, point, slope_x, slope_y) * testimony.expected_w / point.w;
     depth = if_less(0.f, if_less(kGrazing, facing, finer, 0.f), 0.f, depth);
   }

@@ -8,8 +8,7 @@
 
 namespace elasticmvs {
 
-constexpr int kMaxSources = 16;  // keeps a job under CUDA's 4 KB of kernel arguments
-constexpr int kMaxVoters = 4;
+constexpr int kMaxSources = 16;     // keeps a job under CUDA's 4 KB of kernel arguments
 constexpr int kMaxHypotheses = 16;  // each of K_p and K_r
 
 // Cell (i, j) lies at pixel (i * step, j * step).
@@ -54,18 +53,27 @@ struct Pinhole {
 };
 
 // Takes (x, y, 1, w) in one view to homogeneous pixel coordinates in another.
+template <class T>
 struct Transfer {
-  float row[3][4];
+  T row[3][4];
 };
 
+template <class T>
 struct Link {
-  Transfer there, back;
+  Transfer<T> there, back;
 };
 
-struct Source {
-  Link link;
-  Map<const Texel> texels;
-  Map<const Node> nodes;  // no data before the first geometric pass
+using PerSource = float[kMaxSources];
+
+// Laid out for SIMD across the sources. Entries past `count` repeat the first, with nothing in view.
+struct Sources {
+  Link<PerSource> link;
+  PerSource last_x, last_y;  // of the texels, in pixels
+  PerSource node_columns, node_rows;
+  Map<const Texel> texels[kMaxSources];  // all of the reference's step
+  Map<const Node> nodes[kMaxSources];    // all of one step; no data before the first geometric pass
+  float parallax[4];                     // its mean square is [0] (x^2 + y^2) + [1] x + [2] y + [3]
+  int count;
 };
 
 // A reference photo and its sources at one pyramid level.
@@ -74,15 +82,13 @@ struct Frame {
   float w_far, w_near;
   Map<const Texel> texels;
   Map<const Colour> colours;
-  int source_count;
-  Source sources[kMaxSources];
+  Sources sources;
 };
 
 // Documented in elasticmvs/stereo/options.py.
 struct Matching {
   float noise, colour_sigma, geometric_weight, smoothness;
-  int voters, propagated, perturbed;
-  float tune[32];
+  int propagated, perturbed;
 };
 
 struct Extent {
@@ -99,7 +105,6 @@ struct ScatterJob {
 struct UpsampleJob {
   Extent extent;
   Frame frame;
-  Matching matching;
   Map<const Node> coarse;
   Map<Node> nodes;
 };
@@ -119,7 +124,6 @@ struct SweepJob {
 struct PoolJob {
   Extent extent;
   Frame frame;
-  Matching matching;
   Map<const Measurement> measurements;
   Map<Node> nodes;
 };
@@ -143,7 +147,7 @@ struct ConfidenceJob {
 };
 
 struct Witness {
-  Link link;
+  Link<float> link;
   Map<const float> depth;  // 0 where unknown or not confident
   float footprint;         // its pixel's size at unit depth, over the reference's
 };
@@ -155,9 +159,8 @@ struct Witnesses {
 
 // Documented in elasticmvs/fusion/options.py.
 struct Agreement {
-  float max_reprojection, max_depth_error, min_angle;
+  float max_reprojection, max_depth_error, min_sine;
   int min_views;
-  float tune[32];
 };
 
 struct AgreeJob {

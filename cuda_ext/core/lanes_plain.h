@@ -56,6 +56,9 @@ ELASTICMVS_INLINE void sum_each(Lanes a, Lanes b, Lanes c, Lanes d, float* total
   totals[0] = sum(a), totals[1] = sum(b), totals[2] = sum(c), totals[3] = sum(d);
 }
 
+ELASTICMVS_INLINE void store(int32_t* to, Words a) {
+  for (int k = 0; k < kLanes; ++k) to[k] = a.v[k];
+}
 ELASTICMVS_INLINE Words truncate(Lanes a) { ELASTICMVS_PER_LANE(Words, int32_t(a.v[k])); }
 ELASTICMVS_INLINE Lanes to_float(Words a) { ELASTICMVS_PER_LANE(Lanes, float(a.v[k])); }
 ELASTICMVS_INLINE Words cell_index(Words i, Words j, int width) { ELASTICMVS_PER_LANE(Words, j.v[k] * width + i.v[k]); }
@@ -81,15 +84,21 @@ ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
 
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { ELASTICMVS_PER_LANE(Lanes, base[index.v[k]]); }
 
-// Reads records of four floats.
-ELASTICMVS_INLINE void gather_records(const void* base, Words index, Lanes* fields) {
-  for (int k = 0; k < kLanes; ++k)
-    for (int field = 0; field < 4; ++field) fields[field].v[k] = static_cast<const float*>(base)[4 * index.v[k] + field];
+// Lane k of the four `fields` comes from the four floats at address(k).
+template <class Address>
+ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {
+  for (int k = 0; k < kLanes; ++k) {
+    const float* record = address(k);
+    for (int field = 0; field < 4; ++field) fields[field].v[k] = record[field];
+  }
 }
 
-// Blends texels `index` and `index + 1`; the result is in texel units.
-ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, Words index, Lanes right, Lanes down) {
-  const Words a = gather_words(texels, index), b = gather_words(texels + 1, index);
+constexpr float kBlendScale = 1.f;
+
+// Blends texels cells[k] and cells[k] + 1. Times kBlendScale, the result is in texel units.
+ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, const int32_t* cells, Lanes right, Lanes down) {
+  Words a, b;
+  for (int k = 0; k < kLanes; ++k) a.v[k] = read_word(texels, cells[k]), b.v[k] = read_word(texels, cells[k] + 1);
   const Lanes near = mul_add(bit_field<16, 16>(a) - bit_field<0, 16>(a), down, bit_field<0, 16>(a));
   const Lanes far = mul_add(bit_field<16, 16>(b) - bit_field<0, 16>(b), down, bit_field<0, 16>(b));
   return mul_add(far - near, right, near);

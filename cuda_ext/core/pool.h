@@ -2,9 +2,20 @@
 // without sampling a photo again: it is the least-squares solution for one large window.
 #pragma once
 
+#include "sources.h"
 #include "window.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
+
+// Depth is in cells of disparity here, and information in 1 / cell^2.
+constexpr float kWantedSpread = 2.f;  // the pattern's scale, in cells, at an information of 1
+constexpr float kWidestSpread = 3.f;
+constexpr float kErrorFloor = 0.02f;      // variance that no amount of texture removes
+constexpr float kResidualFalloff = 0.5f;  // of a measurement's weight, per squared cell off the plane
+constexpr float kPoolColourSigma = 15.f;
+constexpr float kDepthPrior = 0.1f;
+constexpr float kSlopePrior = 1.f;
+constexpr float kStiffness = 0.2f;
 
 // Weighted least squares for r = a + b dx + c dy.
 struct PlaneFit {
@@ -35,7 +46,6 @@ struct PlaneFit {
 
 ELASTICMVS_FUNCTION void run(const PoolJob& job, int i, int j) {
   const Frame& frame = job.frame;
-  const Matching& matching = job.matching;
   const Map<const Measurement>& measurements = job.measurements;
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step, cell = frame.texels.step;
   const float cells_per_w = typical_parallax(frame, x, y) / cell, to_cells = 1.f / square(cells_per_w);
@@ -45,24 +55,31 @@ ELASTICMVS_FUNCTION void run(const PoolJob& job, int i, int j) {
 
   // The less its own window knows, the further a node looks.
   const float own = at(measurements, i, j).information * to_cells;
-  const float spread = clamp(matching.tune[11] / sqrtf(own + 1e-6f), matching.tune[12], matching.tune[13]) / cells_per_node;
+  const float spread = clamp(kWantedSpread / sqrtf(own + 1e-6f), 1.f, kWidestSpread) / cells_per_node;
   PlaneFit fit;
   for (int k = 0; k < kSamples; k += kLanes) {
-    const Words column = truncate(clamp<Lanes>(mul_add(pattern(0, k), spread, float(i) + 0.5f), 0.f, float(measurements.width - 1)));
-    const Words row = truncate(clamp<Lanes>(mul_add(pattern(1, k), spread, float(j) + 0.5f), 0.f, float(measurements.height - 1)));
+    const Words column =
+        truncate(clamp<Lanes>(mul_add(pattern(0, k), spread, float(i) + 0.5f), 0.f, float(measurements.width - 1)));
+    const Words row =
+        truncate(clamp<Lanes>(mul_add(pattern(1, k), spread, float(j) + 0.5f), 0.f, float(measurements.height - 1)));
     Lanes measured[4];
-    gather_records(measurements.data, cell_index(column, row, measurements.width), measured);
+    int32_t cells[kLanes];
+    store(cells, cell_index(column, row, measurements.width));
+    keep_in_memory(cells);
+    load_records([&](int lane) { return &measurements.data[cells[lane]].x; }, measured);
     const Words u = truncate(lesser(to_float(column) * cells_per_node, Lanes(float(frame.colours.width - 1))));
     const Words v = truncate(lesser(to_float(row) * cells_per_node, Lanes(float(frame.colours.height - 1))));
-    const Lanes difference = colour_distance(gather_words(frame.colours.data, cell_index(u, v, frame.colours.width)), centre);
+    const Lanes difference =
+        colour_distance(gather_words(frame.colours.data, cell_index(u, v, frame.colours.width)), centre);
     const Lanes dx = measured[0] - x, dy = measured[1] - y;
-    const Lanes residual = (measured[2] - mul_add(dx, plane.slope_x, mul_add(dy, plane.slope_y, plane.w))) * cells_per_w;
+    const Lanes residual =
+        (measured[2] - mul_add(dx, plane.slope_x, mul_add(dy, plane.slope_y, plane.w))) * cells_per_w;
     const Lanes information = measured[3] * to_cells;
-    const Lanes weight = information / mul_add(information, matching.tune[14], 1.f) *
-                         falloff(mul_add(residual * residual, matching.tune[15], difference * (1.f / matching.tune[16])));
+    const Lanes weight = information / mul_add(information, kErrorFloor, 1.f) *
+                         falloff(mul_add(residual * residual, kResidualFalloff, difference * (1.f / kPoolColourSigma)));
     fit.add(weight, dx * (1.f / cell), dy * (1.f / cell), residual);
   }
-  const Plane change = fit.solve(matching.tune[17], matching.tune[18], matching.tune[19]);
+  const Plane change = fit.solve(kDepthPrior, kSlopePrior, kStiffness);
   const float per_pixel = 1.f / (cells_per_w * cell);
   const Plane refitted{plane.w + change.w / cells_per_w, plane.slope_x + change.slope_x * per_pixel,
                        plane.slope_y + change.slope_y * per_pixel};

@@ -6,6 +6,12 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
+constexpr float kDistinct = 0.35f;    // cells; planes closer than this are one candidate
+constexpr float kLargestStep = 0.7f;  // cells; the gradients say nothing about farther away
+constexpr float kSettled = 0.01f;     // a plane of lower cost is not perturbed
+constexpr float kLuckMargin = 0.1f;   // share of the cost that a random plane must win by, or noise would win
+constexpr float kNeighbourColourSigma = 30.f;
+
 // The node under update, with the scales that turn its plane's differences into image cells.
 struct Site {
   int i, j;
@@ -25,7 +31,7 @@ struct Candidates {
   int count;
   ELASTICMVS_INLINE void offer(Plane plane, const Site& site, const SweepJob& job) {
     for (int k = 0; k < count; ++k)
-      if (separation(plane, planes[k], site) < job.matching.tune[5]) return;
+      if (separation(plane, planes[k], site) < kDistinct) return;
     if (is_allowed(plane, job.frame)) planes[count++] = plane;
   }
 };
@@ -60,7 +66,7 @@ struct Neighbours {
       const float dx = float(di) * job.nodes.step, dy = float(dj) * job.nodes.step;
       const float difference = colour_distance(own, nearest(job.frame.colours, site.x + dx, site.y + dy));
       w[k] = moved(at(job.nodes, site.i + di, site.j + dj).plane, -dx, -dy).w;
-      weight[k] = 0.25f * job.matching.smoothness * falloff(difference / job.matching.tune[6]);
+      weight[k] = 0.25f * job.matching.smoothness * falloff(difference / kNeighbourColourSigma);
     }
   }
 
@@ -120,17 +126,18 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   float best_energy = INFINITY;
   for (int k = 0; k < candidates.count + matching.perturbed; ++k) {
     const bool propagated = k < candidates.count;
-    if (!propagated && verdicts[best].cost < matching.tune[7]) break;
-    const Plane plane = propagated ? candidates.planes[k] : perturb(verdicts[best].plane, k - candidates.count, job, random);
+    if (!propagated && verdicts[best].total < kSettled) break;
+    const Plane plane =
+        propagated ? candidates.planes[k] : perturb(verdicts[best].plane, k - candidates.count, job, random);
     const float penalty = neighbours.penalty(plane, site);
-    if (k > 0 && (penalty >= best_energy || !is_allowed(plane, frame))) continue;
-    const int patience = int(propagated ? matching.tune[8] : matching.tune[9]);
-    if (judge(verdicts[1 - best], window, frame, matching, plane, k ? best_energy - penalty : INFINITY, patience) || k == 0)
-      best = 1 - best, best_energy = verdicts[best].cost + penalty;
+    const float limit = best_energy - penalty - (propagated ? 0.f : kLuckMargin * verdicts[best].total);
+    if (k > 0 && (limit <= 0 || !is_allowed(plane, frame))) continue;
+    if (judge(verdicts[1 - best], window, frame, matching, plane, limit, propagated ? 3 : 2) || k == 0)
+      best = 1 - best, best_energy = verdicts[best].total + penalty;
   }
-  node = {verdicts[best].plane, photo_confidence(verdicts[best], frame.source_count)};
+  node = {verdicts[best].plane, photo_confidence(verdicts[best], window, frame)};
   if (job.measurements.data)
-    at(job.measurements, i, j) = measure(verdicts[best], window, frame, matching, matching.tune[10] / site.cells_per_w);
+    at(job.measurements, i, j) = measure(verdicts[best], window, frame, kLargestStep / site.cells_per_w);
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -2,6 +2,7 @@
 // with those that lie on the same surface.
 #pragma once
 
+#include "sources.h"
 #include "window.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
@@ -10,7 +11,8 @@ ELASTICMVS_FUNCTION void run(const UpsampleJob& job, int i, int j) {
   const Frame& frame = job.frame;
   const Map<const Node>& coarse = job.coarse;
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
-  const int left = lesser(int(x / coarse.step), coarse.width - 1), top = lesser(int(y / coarse.step), coarse.height - 1);
+  const int left = lesser(int(x / coarse.step), coarse.width - 1),
+            top = lesser(int(y / coarse.step), coarse.height - 1);
   const int right = lesser(left + (float(left) * coarse.step < x), coarse.width - 1);
   const int bottom = lesser(top + (float(top) * coarse.step < y), coarse.height - 1);
   const Colour own = nearest(frame.colours, x, y);

@@ -1,130 +1,169 @@
 // How well one plane explains a window in all sources: costs, view weights and c_pho.
 #pragma once
 
+#include "sources.h"
 #include "window.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
+constexpr int kVoters = 2;
 constexpr float kUnseen = 2.f;  // the cost in a source that cannot see the plane
 constexpr float kMostForeshortening = 5.f;
+constexpr float kWorstVote = 1.f;          // a bad match and no match cost the same
+constexpr float kLargestRoundTrip = 3.f;   // cells; the geometric term stops growing there
+constexpr float kOffCentreFalloff = 0.1f;  // of c_pho, per squared cell
+constexpr float kExcessFalloff = 10.f;     // of a view's weight, per cost above the best views'
+constexpr float kMismatchFalloff = 2.f;    // of a view's weight, per 1 - NCC
+constexpr float kStepGain = 1.2f;          // noise in the gradients makes the plain step too short
 
-struct Vote {
-  float match;        // 1 - NCC; plain against plain is a match
-  float cost;         // with the geometric term
-  float correlation;  // NCC; plain against plain is no evidence
-  float residual;     // variance that the match leaves unexplained
-  float drift, curvature;  // their ratio is the Gauss-Newton step in w
-  float parallax;
-};
-
-ELASTICMVS_INLINE Vote cast_vote(const Window& window, const Source& source, const Matching& matching, Plane plane) {
-  const Vote unseen{kUnseen, kUnseen, 0.f, 1.f, 0.f, 0.f, 0.f};
-  const Seen<float> there = carry(source.link.there, Seen<float>{window.x, window.y, plane.w});
-  const Parallax parallax = parallax_at(source.link, window.x, window.y);
-  const float facing = facing_of(source.link, Seen<float>{window.x, window.y, plane.w}, plane.slope_x, plane.slope_y);
-  if (!is_in_view(source.texels, there) || facing * kMostForeshortening < 1.f) return unseen;
-
-  float warp[3][3];
-  for (int r = 0; r < 3; ++r) {
-    const float* row = source.link.there.row[r];
-    const float scale = r == 2 ? source.texels.step : 1.f;
-    warp[r][0] = (row[0] + row[3] * plane.slope_x) * scale;
-    warp[r][1] = (row[1] + row[3] * plane.slope_y) * scale;
-    warp[r][2] = (row[0] * window.x + row[1] * window.y + row[2] + row[3] * plane.w) * scale;
-  }
-  const Parallax direction{parallax.x / facing, parallax.y / facing};
-  const Moments moments = sample_window(window, source.texels, warp, direction);
-  const float own = window.variance + window.noise;
-  const float other = greater(moments.mean_square - square(moments.mean), 0.f) + window.noise;
-  const float scale = 1.f / sqrtf(own * other);
-
-  Vote vote;
-  vote.correlation = moments.covariance * scale;
-  vote.cost = vote.match = 1.f - vote.correlation - window.noise * scale;
-  vote.residual = 2.f * own * greater(vote.match, 0.f) + window.noise;
-  vote.drift = moments.drift * own * scale;
-  vote.curvature = window.structure[0] * square(direction.x) + 2.f * window.structure[1] * direction.x * direction.y +
-                   window.structure[2] * square(direction.y);
-  vote.parallax = sqrtf(square(direction.x) + square(direction.y));
-  if (source.nodes.data) {
-    const RoundTrip trip = round_trip(source, window.x, window.y, there);
-    vote.cost += matching.geometric_weight * lesser(trip.error / source.texels.step, matching.tune[0]);
-  }
-  return vote;
-}
-
-// Keeps the `count` smallest values that it is given, in order.
+// Keeps the smallest values that it is given, in order.
 template <int kCapacity>
 struct Smallest {
   float values[kCapacity];
-  ELASTICMVS_INLINE explicit Smallest(float ceiling) {
+  ELASTICMVS_INLINE Smallest(float ceiling, const float* given, int count) {
     for (float& value : values) value = ceiling;
-  }
-  ELASTICMVS_INLINE void add(float value) {
-    for (float& kept : values) {
-      const float larger = greater(value, kept);
-      kept = lesser(value, kept), value = larger;
+    for (int k = 0; k < count; ++k) {
+      float value = given[k];
+      for (float& kept : values) {
+        const float larger = greater(value, kept);
+        kept = lesser(value, kept), value = larger;
+      }
     }
   }
   ELASTICMVS_INLINE float mean(int count) const {
     float total = 0;
-    for (int k = 0; k < count; ++k) total += values[k];
+    for (int k = 0; k < kCapacity; ++k) total += k < count ? values[k] : 0.f;
     return total / float(count);
   }
 };
 
-struct Verdict {
+// The arrays have one entry per source.
+struct alignas(64) Verdict {
+  float cost[kMaxSources];         // match plus the geometric term
+  float match[kMaxSources];        // 1 - NCC, where plain against plain is a match
+  float correlation[kMaxSources];  // NCC, where plain against plain is no evidence
+  float drift[kMaxSources];
+  float direction[2][kMaxSources];  // how the match moves in the reference, in pixels per unit of w
   Plane plane;
-  float cost;  // mean over the best sources, so that an occluded view does not vote
-  Vote votes[kMaxSources];
+  float total;  // mean cost of the best sources, so that an occluded view does not vote
 };
 
-// Stops early, and returns false, once the first `patience` sources that see it all cost over `limit`.
-ELASTICMVS_FUNCTION bool judge(Verdict& verdict, const Window& window, const Frame& frame, const Matching& matching,
-                               Plane plane, float limit, int patience) {
-  Smallest<kMaxVoters> best(matching.tune[1]);
-  int seen = 0;
-  for (int s = 0; s < frame.source_count; ++s) {
-    const Vote& vote = verdict.votes[s] = cast_vote(window, frame.sources[s], matching, plane);
-    best.add(vote.cost);
-    seen += vote.cost != kUnseen;
-    if (seen == patience && best.values[0] >= limit) return false;
+// Fills in the homographies and directions, and starts each cost at its geometric term.
+ELASTICMVS_INLINE void aim(Verdict& verdict, Warps& warps, const Window& window, const Frame& frame,
+                           const Matching& matching) {
+  const Sources& sources = frame.sources;
+  const Plane plane = verdict.plane;
+  const Seen<Lanes> here{window.x, window.y, plane.w};
+  for (int first = 0; first < sources.count; first += kLanes) {
+    const Link<Lanes> link = links_from(sources, first);
+    for (int r = 0; r < 3; ++r) {
+      const Lanes* row = link.there.row[r];
+      const float scale = r == 2 ? frame.texels.step : 1.f;
+      store(warps[r][0] + first, mul_add(row[3], plane.slope_x, row[0]) * scale);
+      store(warps[r][1] + first, mul_add(row[3], plane.slope_y, row[1]) * scale);
+      store(warps[r][2] + first, apply(row, here) * scale);
+    }
+    const Seen<Lanes> there = carry(link.there, here);
+    const Lanes facing = facing_of(link, here, Lanes(plane.slope_x), Lanes(plane.slope_y));
+    const Lanes seen = if_less(1.f / kMostForeshortening, facing, is_in_view(sources, first, there), 0.f);
+    const Parallax<Lanes> parallax = parallax_at(link, here);
+    const Lanes stretch = if_less(0.f, seen, Lanes(1.f) / facing, 0.f);
+    store(verdict.direction[0] + first, parallax.x * stretch),
+        store(verdict.direction[1] + first, parallax.y * stretch);
+    Lanes cost = 0.f;
+    if (sources.nodes[0].data) {
+      const Lanes cells = round_trip(sources, first, link, here, there) * (1.f / frame.texels.step);
+      cost = lesser(cells, Lanes(kLargestRoundTrip)) * matching.geometric_weight;
+    }
+    store(verdict.cost + first, if_less(0.f, seen, cost, kUnseen));
   }
-  verdict.plane = plane;
-  verdict.cost = best.mean(lesser(matching.voters, frame.source_count));
-  return verdict.cost < limit;
 }
 
-// c_pho: the mean NCC of the two best sources.
-ELASTICMVS_INLINE float photo_confidence(const Verdict& verdict, int source_count) {
-  Smallest<2> best(0.f);
-  for (int s = 0; s < source_count; ++s) best.add(-verdict.votes[s].correlation);
-  return lesser(-best.mean(lesser(2, source_count)), 1.f);
+// Whether 1 - NCC is under `limit`, without a root or a division.
+ELASTICMVS_INLINE bool matches_within(const Moments& moments, const Window& window, float limit) {
+  const float spread = (window.variance + window.noise) * (moments.mean_square - square(moments.mean) + window.noise);
+  const float agreement = moments.covariance + window.noise, needed = 1.f - limit;
+  return agreement * fabsf(agreement) > needed * fabsf(needed) * spread;
+}
+
+// Whether the plane's total is under `limit`. Gives up when the geometric terms alone exceed it, or
+// when none of the first `patience` sources that see the plane is under it.
+ELASTICMVS_FUNCTION bool judge(Verdict& verdict, const Window& window, const Frame& frame, const Matching& matching,
+                               Plane plane, float limit, int patience) {
+  const Sources& sources = frame.sources;
+  const int voters = lesser(kVoters, sources.count);
+  alignas(64) Warps warps;
+  verdict.plane = plane;
+  aim(verdict, warps, window, frame, matching);
+  bool hopeful = limit > kWorstVote;
+  if (!hopeful && Smallest<kVoters>(kWorstVote, verdict.cost, sources.count).mean(voters) >= limit) return false;
+
+  Moments moments[kMaxSources];
+  for (int s = 0; s < sources.count; ++s) {
+    moments[s] = {};
+    if (verdict.cost[s] == kUnseen) continue;
+    moments[s] = sample_window(window, sources.texels[s], warps, s, {verdict.direction[0][s], verdict.direction[1][s]});
+    if (hopeful) continue;
+    hopeful = matches_within(moments[s], window, limit - verdict.cost[s]);
+    if (!hopeful && --patience == 0) return false;
+  }
+
+  const float own = window.variance + window.noise;
+  for (int first = 0; first < sources.count; first += kLanes) {
+    Lanes sums[4];
+    load_records([&](int k) { return &moments[lesser(first + k, sources.count - 1)].mean; }, sums);
+    const Lanes scale = Lanes(1.f) / root((greater(sums[1] - square(sums[0]), Lanes(0.f)) + window.noise) * own);
+    const Lanes geometric = load(verdict.cost + first), correlation = sums[2] * scale;
+    const Lanes match = if_less(geometric, kUnseen, Lanes(1.f) - mul_add(scale, window.noise, correlation), kUnseen);
+    store(verdict.correlation + first, correlation), store(verdict.match + first, match);
+    store(verdict.cost + first, geometric + match), store(verdict.drift + first, sums[3] * scale * own);
+  }
+  verdict.total = Smallest<kVoters>(kWorstVote, verdict.cost, sources.count).mean(voters);
+  return verdict.total < limit;
+}
+
+// c_pho: the mean NCC of the two best sources, less where the texture lies to one side of the pixel,
+// as it does on a plain background beside an object.
+ELASTICMVS_INLINE float photo_confidence(const Verdict& verdict, const Window& window, const Frame& frame) {
+  float first = 0, second = 0;
+  for (int s = 0; s < frame.sources.count; ++s) {
+    second = greater(second, lesser(first, verdict.correlation[s]));
+    first = greater(first, verdict.correlation[s]);
+  }
+  const float off_centre = (square(window.texture_dx) + square(window.texture_dy)) / square(frame.texels.step);
+  return lesser(frame.sources.count > 1 ? 0.5f * (first + second) : first, 1.f) *
+         falloff(off_centre * kOffCentreFalloff);
 }
 
 // One Gauss-Newton step in w. A source weighs less the further its cost lies above the best ones'.
 ELASTICMVS_INLINE Measurement measure(const Verdict& verdict, const Window& window, const Frame& frame,
-                                      const Matching& matching, float largest_step) {
-  float drift = 0, information = 0;
-  for (int s = 0; s < frame.source_count; ++s) {
-    const Vote& vote = verdict.votes[s];
-    const float weight = falloff(greater(vote.cost - verdict.cost, 0.f) * matching.tune[2] + vote.match * matching.tune[3]) / vote.residual;
-    drift += weight * vote.drift, information += weight * vote.curvature;
+                                      float largest_step) {
+  Lanes drift = 0.f, information = 0.f;
+  for (int first = 0; first < frame.sources.count; first += kLanes) {
+    const Lanes match = greater(load(verdict.match + first), Lanes(0.f));
+    const Lanes excess = greater(load(verdict.cost + first) - verdict.total, Lanes(0.f));
+    const Lanes unexplained = mul_add(match, 2.f * (window.variance + window.noise), window.noise);
+    const Lanes weight = falloff(excess * kExcessFalloff + match * kMismatchFalloff) / unexplained;
+    const Lanes dx = load(verdict.direction[0] + first), dy = load(verdict.direction[1] + first);
+    const Lanes curvature =
+        dx * dx * window.structure[0] + dx * dy * (2.f * window.structure[1]) + dy * dy * window.structure[2];
+    drift = mul_add(weight, load(verdict.drift + first), drift), information = mul_add(weight, curvature, information);
   }
-  const float step = clamp(matching.tune[4] * drift / (information + 1e-30f), -largest_step, largest_step);
+  const float known = greater(sum(information), 0.f);
+  const float step = clamp(kStepGain * sum(drift) / (known + 1e-30f), -largest_step, largest_step);
   const float w = moved(verdict.plane, window.texture_dx, window.texture_dy).w - step;
-  return {window.x + window.texture_dx, window.y + window.texture_dy, w, information};
+  return {window.x + window.texture_dx, window.y + window.texture_dy, w, known};
 }
 
 ELASTICMVS_FUNCTION void run(const ProbeJob& job, int i, int j) {
   Window window;
   Verdict verdict;
   Node& node = at(job.nodes, i, j);
-  const int count = job.frame.source_count;
+  const int count = job.frame.sources.count;
   open_window(window, job.frame, job.matching, float(i) * job.nodes.step, float(j) * job.nodes.step);
   judge(verdict, window, job.frame, job.matching, node.plane, INFINITY, count);
-  node.photo = photo_confidence(verdict, count);
-  for (int s = 0; s < count; ++s) job.costs[size_t(j * job.nodes.width + i) * count + s] = verdict.votes[s].match;
+  node.photo = photo_confidence(verdict, window, job.frame);
+  for (int s = 0; s < count; ++s) job.costs[size_t(j * job.nodes.width + i) * count + s] = verdict.match[s];
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -7,6 +7,8 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr int kSamples = 32;
 constexpr float kGreyPerTexel = 1.f / 128.f;
+constexpr float kDistanceFalloff = 0.03f;  // of a sample's weight, per squared cell
+constexpr float kBusyTexture = 0.5f;       // share of the window's typical colour difference that widens colour_sigma
 
 // Denser near the centre, and on even and odd pixels alike, so that neighbouring windows do not all
 // read the same quarter of the photo. elasticmvs/stereo/reference.py repeats it.
@@ -53,7 +55,7 @@ struct alignas(64) Window {
   // Per pixel, times the weight, less the part that a change of gain or offset would explain.
   float gradient_x[kSamples], gradient_y[kSamples];
   float x, y, mean, variance, noise;
-  float structure[3];  // weighted sums of the gradient's xx, xy and yy
+  float structure[3];            // weighted sums of the gradient's xx, xy and yy
   float texture_dx, texture_dy;  // where the gradients lie
 };
 
@@ -62,25 +64,36 @@ ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const M
   const float column = float(nearest_column(image, x)), row = float(nearest_row(image, y));
   const float last_column = float(image.width - 1), last_row = float(image.height - 1);
   const Colour centre = nearest(frame.colours, x, y);
-  Lanes total = 0.f, grey_total = 0.f, gx_total = 0.f, gy_total = 0.f;
+  Lanes closeness = 0.f;
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes u = clamp<Lanes>(pattern(0, k) + column, 0.f, last_column);
     const Lanes v = clamp<Lanes>(pattern(1, k) + row, 0.f, last_row);
     const Words i = truncate(u), j = truncate(v), cell = cell_index(i, j, image.width);
     const Words here = gather_words(image.data, cell);
     const Words left = gather_words(image.data, cell_index(truncate(greater(u - 1.f, Lanes(0.f))), j, image.width));
-    const Words right = gather_words(image.data, cell_index(truncate(lesser(u + 1.f, Lanes(last_column))), j, image.width));
+    const Words right =
+        gather_words(image.data, cell_index(truncate(lesser(u + 1.f, Lanes(last_column))), j, image.width));
     const Words above = gather_words(image.data, cell_index(i, truncate(greater(v - 1.f, Lanes(0.f))), image.width));
     const Lanes difference = colour_distance(gather_words(frame.colours.data, cell), centre);
-    const Lanes weight = falloff(difference * (1.f / matching.colour_sigma));
     const Lanes grey = bit_field<0, 16>(here);
     const Lanes gx = (bit_field<0, 16>(right) - bit_field<0, 16>(left)) * (0.5f / image.step);
     const Lanes gy = (bit_field<16, 16>(here) - bit_field<0, 16>(above)) * (0.5f / image.step);
     store(window.dx + k, u * image.step - x), store(window.dy + k, v * image.step - y);
-    store(window.weight + k, weight), store(window.grey + k, grey);
+    store(window.weight + k, difference), store(window.grey + k, grey);
     store(window.gradient_x + k, gx), store(window.gradient_y + k, gy);
-    total = total + weight, grey_total = mul_add(weight, grey, grey_total);
-    gx_total = mul_add(weight, gx, gx_total), gy_total = mul_add(weight, gy, gy_total);
+    closeness = closeness + Lanes(1.f) / (difference + matching.colour_sigma);
+  }
+  // The harmonic mean is wide in busy texture, and stays narrow where half the window is plain.
+  const float typical = float(kSamples) / sum(closeness) - matching.colour_sigma;
+  const float per_difference = 1.f / (matching.colour_sigma + kBusyTexture * typical);
+  Lanes total = 0.f, grey_total = 0.f, gx_total = 0.f, gy_total = 0.f;
+  for (int k = 0; k < kSamples; k += kLanes) {
+    const Lanes distance = square(pattern(0, k)) + square(pattern(1, k));
+    const Lanes weight = falloff(load(window.weight + k) * per_difference + distance * kDistanceFalloff);
+    store(window.weight + k, weight);
+    total = total + weight, grey_total = mul_add(weight, load(window.grey + k), grey_total);
+    gx_total = mul_add(weight, load(window.gradient_x + k), gx_total);
+    gy_total = mul_add(weight, load(window.gradient_y + k), gy_total);
   }
   float sums[4];
   sum_each(total, grey_total, gx_total, gy_total, sums);
@@ -122,26 +135,43 @@ struct Moments {
   float drift;  // of s times the reference's gradient along `direction`
 };
 
-// `warp` takes (dx, dy, 1) to homogeneous cells of the image.
-ELASTICMVS_INLINE Moments sample_window(const Window& window, const Map<const Texel>& image, const float (&warp)[3][3],
-                                        Parallax direction) {
+// Per source, the homography that takes (dx, dy, 1) to homogeneous cells of its image.
+using Warps = PerSource[3][3];
+
+ELASTICMVS_INLINE Moments sample_window(const Window& window, const Map<const Texel>& image, const Warps& warps,
+                                        int source, Parallax<float> direction) {
   const float last_column = float(image.width - 1) * 0.999999f, last_row = float(image.height - 1);
   Lanes mean = 0.f, mean_square = 0.f, covariance = 0.f, drift = 0.f;
-  for (int k = 0; k < kSamples; k += kLanes) {
-    const Lanes dx = load(window.dx + k), dy = load(window.dy + k);
-    const Lanes scale = Lanes(1.f) / mul_add(dx, warp[2][0], mul_add(dy, warp[2][1], warp[2][2]));
-    const Lanes u = clamp<Lanes>(mul_add(dx, warp[0][0], mul_add(dy, warp[0][1], warp[0][2])) * scale, 0.f, last_column);
-    const Lanes v = clamp<Lanes>(mul_add(dx, warp[1][0], mul_add(dy, warp[1][1], warp[1][2])) * scale, 0.f, last_row);
-    const Words i = truncate(u), j = truncate(v);
-    const Lanes grey = blend_texels(image.data, cell_index(i, j, image.width), u - to_float(i), v - to_float(j)) - window.mean;
-    const Lanes weighted = grey * load(window.weight + k);
-    mean = mean + weighted, mean_square = mul_add(weighted, grey, mean_square);
-    covariance = mul_add(grey, load(window.grey + k), covariance);
-    drift = mul_add(grey, mul_add(load(window.gradient_x + k), direction.x, load(window.gradient_y + k) * direction.y), drift);
+  // A batch's addresses come before its loads, so that no load waits for the division.
+  constexpr int kBatch = 4 * kLanes;
+  for (int first = 0; first < kSamples; first += kBatch) {
+    alignas(64) int32_t cells[kBatch];
+    alignas(64) float right[kBatch], down[kBatch];
+    for (int n = 0; n < kBatch; n += kLanes) {
+      const Lanes dx = load(window.dx + first + n), dy = load(window.dy + first + n);
+      const auto warp = [&](int r) {
+        return mul_add(dx, warps[r][0][source], mul_add(dy, warps[r][1][source], warps[r][2][source]));
+      };
+      const Lanes scale = Lanes(1.f) / warp(2);
+      const Lanes u = clamp<Lanes>(warp(0) * scale, 0.f, last_column), v = clamp<Lanes>(warp(1) * scale, 0.f, last_row);
+      const Words i = truncate(u), j = truncate(v);
+      store(cells + n, cell_index(i, j, image.width));
+      store(right + n, u - to_float(i)), store(down + n, v - to_float(j));
+    }
+    keep_in_memory(cells);
+    for (int n = 0, k = first; n < kBatch; n += kLanes, k += kLanes) {
+      const Lanes grey =
+          mul_add(blend_texels(image.data, cells + n, load(right + n), load(down + n)), kBlendScale, -window.mean);
+      const Lanes weighted = grey * load(window.weight + k);
+      mean = mean + weighted, mean_square = mul_add(weighted, grey, mean_square);
+      covariance = mul_add(grey, load(window.grey + k), covariance);
+      drift = mul_add(
+          grey, mul_add(load(window.gradient_x + k), direction.x, load(window.gradient_y + k) * direction.y), drift);
+    }
   }
-  float sums[4];
-  sum_each(mean, mean_square, covariance, drift, sums);
-  return {sums[0], sums[1], sums[2], sums[3]};
+  Moments moments;
+  sum_each(mean, mean_square, covariance, drift, &moments.mean);
+  return moments;
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <immintrin.h>
+#include <string.h>
 
 #include "../core/basics.h"
 
@@ -49,6 +50,7 @@ ELASTICMVS_INLINE void sum_each(Lanes a, Lanes b, Lanes c, Lanes d, float* total
   _mm_storeu_ps(totals, fold(_mm256_add_ps(_mm256_shuffle_ps(ab, cd, 0x44), _mm256_shuffle_ps(ab, cd, 0xee))));
 }
 
+ELASTICMVS_INLINE void store(int32_t* to, Words a) { _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), a.v); }
 ELASTICMVS_INLINE Words truncate(Lanes a) { return {_mm256_cvttps_epi32(a.v)}; }
 ELASTICMVS_INLINE Lanes to_float(Words a) { return _mm256_cvtepi32_ps(a.v); }
 
@@ -67,16 +69,9 @@ ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
 
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { return _mm256_i32gather_ps(base, index.v, 4); }
 
-// Volatile, or the compiler extracts each lane with shuffles, which is slower than reading it back.
-struct Spilled {
-  alignas(32) volatile uint32_t at[kLanes];
-  ELASTICMVS_INLINE explicit Spilled(Words index) { *reinterpret_cast<volatile __m256i*>(at) = index.v; }
-};
-
-ELASTICMVS_INLINE void gather_records(const void* base, Words index, Lanes* fields) {
-  const Spilled cells(index);
-  const auto record = [&](int k) { return _mm_loadu_ps(static_cast<const float*>(base) + 4 * size_t(cells.at[k])); };
-  const auto pair = [&](int k) { return _mm256_set_m128(record(k + 4), record(k)); };
+template <class Address>
+ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {
+  const auto pair = [&](int k) { return _mm256_set_m128(_mm_loadu_ps(address(k + 4)), _mm_loadu_ps(address(k))); };
   const __m256 a = pair(0), b = pair(1), c = pair(2), d = pair(3);
   const __m256 ab_low = _mm256_unpacklo_ps(a, b), ab_high = _mm256_unpackhi_ps(a, b);
   const __m256 cd_low = _mm256_unpacklo_ps(c, d), cd_high = _mm256_unpackhi_ps(c, d);
@@ -84,23 +79,24 @@ ELASTICMVS_INLINE void gather_records(const void* base, Words index, Lanes* fiel
   fields[2] = _mm256_shuffle_ps(ab_high, cd_high, 0x44), fields[3] = _mm256_shuffle_ps(ab_high, cd_high, 0xee);
 }
 
-ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, Words index, Lanes right, Lanes down) {
-  // Plain loads beat the gather instruction on AMD, and on Intel under the Downfall microcode.
-  const Spilled cells(index);
-  const auto corners = [&](int k) {
-    return _mm256_broadcastq_epi64(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(texels + cells.at[k])));
+constexpr float kBlendScale = 1.f / 16384.f;
+
+ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, const int32_t* cells, Lanes right, Lanes down) {
+  // Plain loads beat the gather instruction: 36 ns a window against 46 on Zen 4.
+  const auto two = [&](int k) {
+    uint64_t both;
+    memcpy(&both, cells + k, sizeof both);
+    const __m128i first = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(texels + uint32_t(both)));
+    return _mm_loadh_pi(_mm_castsi128_ps(first), reinterpret_cast<const __m64*>(texels + (both >> 32)));
   };
-  const auto four = [&](int k) {
-    return _mm256_castsi256_ps(_mm256_blend_epi32(_mm256_blend_epi32(corners(k), corners(k + 1), 0x0c),
-                                                  _mm256_blend_epi32(corners(k + 4), corners(k + 5), 0xc0), 0xf0));
-  };
-  const __m256 a = four(0), b = four(2);
+  const __m256 a = _mm256_set_m128(two(4), two(0)), b = _mm256_set_m128(two(6), two(2));
   // One integer multiply-add blends a column: its weights are (1 - down, down) in 14 bits.
   const __m256i lower = _mm256_cvtps_epi32((down * 16384.f).v);
-  const __m256i weights = _mm256_or_si256(_mm256_slli_epi32(lower, 16), _mm256_sub_epi32(_mm256_set1_epi32(16384), lower));
+  const __m256i weights =
+      _mm256_or_si256(_mm256_slli_epi32(lower, 16), _mm256_sub_epi32(_mm256_set1_epi32(16384), lower));
   const Lanes near = to_float({_mm256_madd_epi16(_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88)), weights)});
   const Lanes far = to_float({_mm256_madd_epi16(_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xdd)), weights)});
-  return mul_add(far - near, right, near) * (1.f / 16384.f);
+  return mul_add(far - near, right, near);
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -19,7 +19,8 @@ constexpr int kCellsPerLaunch = 1 << 19;  // short enough for a desktop's watchd
 
 // __grid_constant__ lets threads index the job's sources in place, without a copy each.
 template <class Job>
-__global__ void __launch_bounds__(kBlockWidth* kBlockHeight) run_band(const __grid_constant__ Job job, int begin, int end) {
+__global__ void __launch_bounds__(kBlockWidth* kBlockHeight)
+    run_band(const __grid_constant__ Job job, int begin, int end) {
   const int column = blockIdx.x * blockDim.x + threadIdx.x, row = begin + blockIdx.y * blockDim.y + threadIdx.y;
   if (column < job.extent.width && row < end) run(job, column, row);
 }

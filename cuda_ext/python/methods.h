@@ -26,11 +26,11 @@ void bind_jobs(nb::class_<Runner>& type) {
     launch(runner, ScatterJob{extent_of(out), read.frame(frame), key, out});
   });
 
-  type.def("upsample", [](Runner& runner, handle frame, handle matching, handle coarse, handle nodes) {
+  type.def("upsample", [](Runner& runner, handle frame, handle coarse, handle nodes) {
     Reader read(runner);
     const auto out = read.template grid<Node>(nodes, "nodes");
-    launch(runner, UpsampleJob{extent_of(out), read.frame(frame), read.matching(matching),
-                               read.template grid<const Node>(coarse, "coarse nodes"), out});
+    launch(runner,
+           UpsampleJob{extent_of(out), read.frame(frame), read.template grid<const Node>(coarse, "coarse nodes"), out});
   });
 
   type.def("sweep", [](Runner& runner, handle frame, handle matching, handle sweep, handle nodes) {
@@ -38,24 +38,31 @@ void bind_jobs(nb::class_<Runner>& type) {
     const auto out = read.template grid<Node>(nodes, "nodes");
     const auto measurements = read.template optional_grid<Measurement>(sweep.attr("measurements"), "measurements");
     if (measurements.data) require_same_size(out, measurements, "measurements");
-    SweepJob job{{(out.width + 1) / 2, out.height}, read.frame(frame), read.matching(matching), field<uint32_t>(sweep, "key"),
-                 0, field<float>(sweep, "reach"), field<bool>(sweep, "edges_only"), out, measurements};
+    SweepJob job{{(out.width + 1) / 2, out.height},
+                 read.frame(frame),
+                 read.matching(matching),
+                 field<uint32_t>(sweep, "key"),
+                 0,
+                 field<float>(sweep, "reach"),
+                 field<bool>(sweep, "edges_only"),
+                 out,
+                 measurements};
     for (job.parity = 0; job.parity < 2; ++job.parity) launch(runner, job);
   });
 
-  type.def("pool", [](Runner& runner, handle frame, handle matching, handle measurements, handle nodes) {
+  type.def("pool", [](Runner& runner, handle frame, handle measurements, handle nodes) {
     Reader read(runner);
     const auto out = read.template grid<Node>(nodes, "nodes");
     const auto in = read.template grid<const Measurement>(measurements, "measurements");
     require_same_size(out, in, "measurements");
-    launch(runner, PoolJob{extent_of(out), read.frame(frame), read.matching(matching), in, out});
+    launch(runner, PoolJob{extent_of(out), read.frame(frame), in, out});
   });
 
   type.def("probe", [](Runner& runner, handle frame, handle matching, handle nodes, handle costs) {
     Reader read(runner);
     const Frame views = read.frame(frame);
     const auto in = read.template grid<Node>(nodes, "nodes");
-    const auto out = read.template array<float>(costs, "costs", size_t(views.source_count));
+    const auto out = read.template array<float>(costs, "costs", size_t(views.sources.count));
     require_same_size(in, out, "costs");
     launch(runner, ProbeJob{extent_of(in), views, read.matching(matching), in, out.data});
   });
@@ -64,22 +71,30 @@ void bind_jobs(nb::class_<Runner>& type) {
                             handle depth, handle normals, handle factors) {
     Reader read(runner);
     const auto in = read.template grid<const Node>(nodes, "nodes");
-    const ConfidenceJob job{extent_of(in), read.frame(frame), reprojection_sigma, normal_sigma, in,
-                            read.template array<float>(depth, "depth"), read.template array<Vec3>(normals, "normals"),
+    const ConfidenceJob job{extent_of(in),
+                            read.frame(frame),
+                            reprojection_sigma,
+                            normal_sigma,
+                            in,
+                            read.template array<float>(depth, "depth"),
+                            read.template array<Vec3>(normals, "normals"),
                             read.template array<Vec3>(factors, "factors")};
+    require(job.frame.sources.nodes[0].data, "source nodes", "are missing");
     require_same_size(in, job.depth, "depth");
     require_same_size(in, job.normals, "normals");
     require_same_size(in, job.factors, "factors");
     launch(runner, job);
   });
 
-  type.def("agree", [](Runner& runner, handle pinhole, handle agreement, handle witnesses, handle depth, handle agreed) {
-    Reader read(runner);
-    const auto in = read.template array<const float>(depth, "depth");
-    const auto out = read.template array<float>(agreed, "agreed");
-    require_same_size(in, out, "agreed");
-    launch(runner, AgreeJob{extent_of(in), read.pinhole(pinhole), read.agreement(agreement), read.witnesses(witnesses), in, out});
-  });
+  type.def("agree",
+           [](Runner& runner, handle pinhole, handle agreement, handle witnesses, handle depth, handle agreed) {
+             Reader read(runner);
+             const auto in = read.template array<const float>(depth, "depth");
+             const auto out = read.template array<float>(agreed, "agreed");
+             require_same_size(in, out, "agreed");
+             launch(runner, AgreeJob{extent_of(in), read.pinhole(pinhole), read.agreement(agreement),
+                                     read.witnesses(witnesses), in, out});
+           });
 
   type.def("claim", [](Runner& runner, handle agreement, handle witnesses, handle depth, handle claimed) {
     Reader read(runner);

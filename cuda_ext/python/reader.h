@@ -47,14 +47,15 @@ class Reader {
     using Scalar = ScalarOf<std::remove_const_t<T>>;
     using Element = std::conditional_t<std::is_const_v<T>, const Scalar, Scalar>;
     nb::ndarray<Element, nb::c_contig, typename Runner::Device> values;
-    require(!object.is_none() && nb::try_cast(object, values, false) && runner_.owns(values.device_id()), name,
+    require(nb::try_cast(object, values, false) && values.is_valid() && runner_.owns(values.device_id()), name,
             "has the wrong type, layout or device");
     if (!channels) channels = sizeof(T) / sizeof(Scalar);
     require(values.ndim() == 3 ? values.shape(2) == channels : values.ndim() == 2 && channels == 1, name,
             "has the wrong number of channels");
     const size_t height = values.shape(0), width = values.shape(1);
-    require(height >= 2 && width >= 2 && height <= kLongestSide && width <= kLongestSide && height * width <= kMostCells,
-            name, "is too small or too large");
+    require(
+        height >= 2 && width >= 2 && height <= kLongestSide && width <= kLongestSide && height * width <= kMostCells,
+        name, "is too small or too large");
     require(reinterpret_cast<uintptr_t>(values.data()) % alignof(T) == 0, name, "is not aligned");
     held_.emplace_back(values);
     return {reinterpret_cast<T*>(values.data()), int(width), int(height), 1.f};
@@ -81,13 +82,10 @@ class Reader {
     frame.texels = grid<const Texel>(object.attr("texels"), "texels");
     frame.colours = grid<const Colour>(object.attr("colours"), "colours");
     require_same_size(frame.texels, frame.colours, "colours");
-    for (nb::handle source : object.attr("sources")) {
-      require(frame.source_count < kMaxSources, "sources", "are too many");
-      frame.sources[frame.source_count++] = {link(source.attr("link")),
-                                             grid<const Texel>(source.attr("texels"), "source texels"),
-                                             optional_grid<const Node>(source.attr("nodes"), "source nodes")};
-    }
-    require(frame.source_count > 0, "sources", "are missing");
+    const nb::list sources(object.attr("sources"));
+    require(sources.size() >= 1 && sources.size() <= kMaxSources, "sources", "are missing or too many");
+    frame.sources.count = int(sources.size());
+    for (int s = 0; s < kMaxSources; ++s) add_source(frame, s, sources[s < frame.sources.count ? s : 0]);
     return frame;
   }
 
@@ -95,40 +93,59 @@ class Reader {
     Witnesses witnesses{};
     for (nb::handle view : list) {
       require(witnesses.count < kMaxSources, "witnesses", "are too many");
-      witnesses.views[witnesses.count++] = {link(view.attr("link")), array<const float>(view.attr("depth"), "witness depth"),
+      witnesses.views[witnesses.count++] = {link(view.attr("link")),
+                                            array<const float>(view.attr("depth"), "witness depth"),
                                             field<float>(view, "footprint")};
     }
     return witnesses;
   }
 
   static Pinhole pinhole(nb::handle values) {
-    return {nb::cast<float>(values[0]), nb::cast<float>(values[1]), nb::cast<float>(values[2]), nb::cast<float>(values[3])};
+    return {nb::cast<float>(values[0]), nb::cast<float>(values[1]), nb::cast<float>(values[2]),
+            nb::cast<float>(values[3])};
   }
 
   static Matching matching(nb::handle object) {
-    Matching matching{field<float>(object, "noise"),            field<float>(object, "colour_sigma"),
-                      field<float>(object, "geometric_weight"), field<float>(object, "smoothness"),
-                      field<int>(object, "voters"),             field<int>(object, "propagated"),
-                      field<int>(object, "perturbed"), {}};
-    for (int k = 0; k < 32; ++k) matching.tune[k] = nb::cast<float>(object.attr("tune")[k]);
-    require(matching.voters >= 1 && matching.voters <= kMaxVoters, "voters", "is out of range");
+    Matching matching{field<float>(object, "noise"),
+                      field<float>(object, "colour_sigma"),
+                      field<float>(object, "geometric_weight"),
+                      field<float>(object, "smoothness"),
+                      field<int>(object, "propagated"),
+                      field<int>(object, "perturbed")};
     require(matching.propagated >= 0 && matching.propagated <= kMaxHypotheses, "propagated", "is out of range");
     require(matching.perturbed >= 0 && matching.perturbed <= kMaxHypotheses, "perturbed", "is out of range");
     return matching;
   }
 
   static Agreement agreement(nb::handle object) {
-    Agreement a{field<float>(object, "max_reprojection"), field<float>(object, "max_depth_error"),
-            field<float>(object, "min_sine"), field<int>(object, "min_views"), {}};
-    for (int k = 0; k < 32; ++k) a.tune[k] = nb::cast<float>(object.attr("tune")[k]);
-    return a;
+    return {field<float>(object, "max_reprojection"), field<float>(object, "max_depth_error"),
+            field<float>(object, "min_sine"), field<int>(object, "min_views")};
   }
 
  private:
-  static Link link(nb::handle object) {
+  void add_source(Frame& frame, int s, nb::handle source) {
+    Sources& sources = frame.sources;
+    const Link<float> one = link(source.attr("link"));
+    for (int r = 0; r < 3; ++r)
+      for (int c = 0; c < 4; ++c)
+        sources.link.there.row[r][c][s] = one.there.row[r][c], sources.link.back.row[r][c][s] = one.back.row[r][c];
+    const auto& texels = sources.texels[s] = grid<const Texel>(source.attr("texels"), "source texels");
+    const auto& nodes = sources.nodes[s] = optional_grid<const Node>(source.attr("nodes"), "source nodes");
+    require(texels.step == frame.texels.step && nodes.step == sources.nodes[0].step, "sources", "differ in step");
+    sources.node_columns[s] = float(nodes.width), sources.node_rows[s] = float(nodes.height);
+    sources.last_x[s] = s < sources.count ? float(texels.width - 1) * texels.step : -1.f;
+    sources.last_y[s] = float(texels.height - 1) * texels.step;
+    if (s >= sources.count) return;
+    const float x = one.back.row[0][3], y = one.back.row[1][3], z = one.back.row[2][3];  // the epipole
+    const float terms[4] = {z * z, -2 * x * z, -2 * y * z, x * x + y * y};
+    for (int k = 0; k < 4; ++k) sources.parallax[k] += terms[k] / float(sources.count);
+  }
+
+  static Link<float> link(nb::handle object) {
     nb::ndarray<const float, nb::shape<2, 3, 4>, nb::c_contig, nb::device::cpu> values;
-    require(!object.is_none() && nb::try_cast(object, values, false), "link", "must be float32 of shape (2, 3, 4), on the host");
-    Link link;
+    require(!object.is_none() && nb::try_cast(object, values, false), "link",
+            "must be float32 of shape (2, 3, 4), on the host");
+    Link<float> link;
     std::memcpy(&link, values.data(), sizeof link);
     return link;
   }

@@ -43,7 +43,9 @@ class Tally:
 
     def why_empty(self, options: FusionOptions) -> str:
         if not self.confident:
-            return f"no pixel reaches the confidence {options.min_confidence:g}; the photos are plain or the cameras wrong"
+            return (
+                f"no pixel reaches the confidence {options.min_confidence:g}; the photos are plain or the cameras wrong"
+            )
         if not self.agreed:
             return "the views agree on no point; check the cameras and the depth range, or loosen the fusion options"
         return "every point lies outside the crop box"

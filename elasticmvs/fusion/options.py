@@ -22,11 +22,10 @@ class FusionOptions:
 
     min_confidence: float = 0.1
     min_views: int = 3
-    max_reprojection: float = 1.0
-    max_depth_error: float = 0.01
+    max_reprojection: float = 1.5
+    max_depth_error: float = 0.007
     min_angle: float = 1.0
     crop: tuple[float, float, float, float, float, float] | None = None
-    tune: tuple[float, ...] = (0.02, 0) + (0,) * 30
 
     def __post_init__(self) -> None:
         require_between("fusion.min_confidence", self.min_confidence, 0, 1)
@@ -35,7 +34,9 @@ class FusionOptions:
         require_between("fusion.max_depth_error", self.max_depth_error, 1e-6, 0.5)
         require_between("fusion.min_angle", self.min_angle, 0, 60)
         if self.crop and not (len(self.crop) == 6 and all(self.crop[k] < self.crop[k + 3] for k in range(3))):
-            raise ElasticMVSError("fusion.crop must be [x_min, y_min, z_min, x_max, y_max, z_max], each min below its max")
+            raise ElasticMVSError(
+                "fusion.crop must be [x_min, y_min, z_min, x_max, y_max, z_max], each min below its max"
+            )
 
     @property
     def min_sine(self) -> float:

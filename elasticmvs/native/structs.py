@@ -40,10 +40,8 @@ class Matching:
     colour_sigma: float
     geometric_weight: float
     smoothness: float
-    voters: int
     propagated: int
     perturbed: int
-    tune: tuple[float, ...]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.scene.text import read_lines, split_fields, as_number
+from elasticmvs.scene.text import as_number, read_lines, split_fields
 
 # `min interval` states no count. DTU's files are used with 192 planes, their interval scaled by 1.06.
 INTERVALS_WHEN_UNSTATED = 192 * 1.06

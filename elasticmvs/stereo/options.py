@@ -13,7 +13,6 @@ PRESETS: dict[Preset, dict[str, int]] = {
     "default": {"sources": 8, "passes": 2, "propagated": 8, "perturbed": 3, "spacing": 2},
     "best": {"sources": 10, "passes": 3, "propagated": 12, "perturbed": 3, "spacing": 1},
 }
-TUNE = (3, 1, 10, 2, 0.8, 0.7, 30, 0.05, 3, 2, 0.7, 3, 1, 4, 0.02, 1, 40, 1, 10, 0.5) + (0,) * 12
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class StereoOptions:
         spacing: Pixels between the planes of the finest level. At 2, pixels between are matched only at edges.
         noise: Noise of the photos, in grey levels of 255. Fainter texture is no evidence.
         colour_sigma: Colour difference, summed over the channels, at which a window's sample weighs 1/e.
+            Busy texture widens it.
         geometric_weight: Cost per pixel of forward-backward reprojection error.
         smoothness: Cost of leaving the surface of like-coloured neighbours.
         reprojection_sigma: Scale of c_geo, in pixels.
@@ -39,13 +39,12 @@ class StereoOptions:
     propagated: int | None = None
     perturbed: int | None = None
     spacing: int | None = None
-    noise: float = 1.0
-    colour_sigma: float = 40.0
-    geometric_weight: float = 0.1
-    smoothness: float = 0.2
-    reprojection_sigma: float = 1.0
-    normal_sigma: float = 40.0
-    tune: tuple[float, ...] = TUNE
+    noise: float = 0.35
+    colour_sigma: float = 8.0
+    geometric_weight: float = 0.012
+    smoothness: float = 0.08
+    reprojection_sigma: float = 1.5
+    normal_sigma: float = 30.0
 
     def __post_init__(self) -> None:
         limits = {

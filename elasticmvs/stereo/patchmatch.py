@@ -21,19 +21,18 @@ from elasticmvs.stereo.schedule import Pass, plan_passes
 from elasticmvs.work import Progress, cached, in_order
 
 LEVEL_CACHE_BYTES = 320 << 20
+NOISE_DECAY = 0.7  # white noise would fall as 1 / step, but a photo's noise is correlated
 
 
-def matching_for(options: StereoOptions, stage: Pass, source_count: int) -> Matching:
+def matching_for(options: StereoOptions, stage: Pass) -> Matching:
     assert options.propagated is not None and options.perturbed is not None
     return Matching(
-        noise=options.noise / stage.image_step ** options.tune[31],
+        noise=options.noise / stage.image_step**NOISE_DECAY,
         colour_sigma=options.colour_sigma,
         geometric_weight=options.geometric_weight,
         smoothness=options.smoothness,
-        voters=min(int(options.tune[30] or 3), (source_count + 2) // 2),
         propagated=4 if stage.edges_only else options.propagated,
         perturbed=0 if stage.edges_only else options.perturbed,
-        tune=options.tune,
     )
 
 
@@ -87,7 +86,7 @@ class PatchMatch:
     def improve(self, number: int, index: int, frame: Frame) -> Grid:
         """The view's planes after one pass: (rows, columns, 4) of w, its two slopes, and c_pho."""
         stage, camera, kernels = self.passes[number], self.views[index].camera, self.backend.kernels
-        matching = matching_for(self.options, stage, len(frame.sources))
+        matching = matching_for(self.options, stage)
         keys = np.random.SeedSequence([self.seed, index, number]).generate_state(stage.iterations + 1).tolist()
         shape = math.ceil(camera.height / stage.node_step), math.ceil(camera.width / stage.node_step), 4
         nodes = Grid(self.backend.empty(*shape), stage.node_step)
@@ -95,12 +94,12 @@ class PatchMatch:
         if number == 0:
             kernels.scatter(frame, keys[-1], nodes)
         else:
-            kernels.upsample(frame, matching, self.stored_nodes(number - 1, index), nodes)
+            kernels.upsample(frame, self.stored_nodes(number - 1, index), nodes)
         for iteration in range(stage.iterations):
             sweep = Sweep(keys[iteration], stage.reach / 2**iteration, stage.edges_only, measurements)
             kernels.sweep(frame, matching, sweep, nodes)
             if measurements:
-                kernels.pool(frame, matching, measurements, nodes)
+                kernels.pool(frame, measurements, nodes)
         return nodes
 
     def finish(self, frame: Frame, nodes: Grid) -> DepthMaps:

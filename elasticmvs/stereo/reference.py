@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, normalize
+from torch.nn.functional import grid_sample, normalize, pad
 
 from elasticmvs.scene.camera import Camera
 
@@ -17,6 +17,9 @@ PATTERN_X = 0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 
 PATTERN_Y = 0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1
 UNSEEN = 2.0
 MOST_FORESHORTENING = 5.0
+BUSY_TEXTURE = 0.5
+DISTANCE_FALLOFF = 0.03
+OFF_CENTRE_FALLOFF = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,24 @@ class Surface:
     camera: Camera
     depth: Tensor
     normals: Tensor
+
+
+@dataclass(frozen=True)
+class Window:
+    """Every pixel's window; the last axis runs over its samples."""
+
+    photo: Photo
+    pixels: Tensor  # (height, width, 32, 2)
+    weights: Tensor
+
+    def samples(self, image: Tensor) -> Tensor:
+        return image[self.pixels[..., 1].long(), self.pixels[..., 0].long()]
+
+    def mean(self, values: Tensor) -> Tensor:
+        return (self.weights * values).sum(-1, keepdim=True)
+
+    def centred(self, values: Tensor) -> Tensor:
+        return values - self.mean(values)
 
 
 def falloff(t: Tensor) -> Tensor:
@@ -68,22 +89,25 @@ def on_plane(directions: Tensor, point: Tensor, normal: Tensor) -> Tensor:
     return directions * (point * normal).sum(-1, keepdim=True) / (directions * normal).sum(-1, keepdim=True)
 
 
-def window_match(
-    reference: Photo, source: Photo, surface: Surface, noise: float, colour_sigma: float
-) -> tuple[Tensor, Tensor]:
-    """Each pixel's cost and its correlation. They differ in the noise: for the cost, two plain windows match."""
-    camera = reference.camera
-    centres = torch.from_numpy(camera.pixel_grid())
-    pixels = (centres[:, :, None] + torch.tensor([PATTERN_X, PATTERN_Y]).T).clamp(min=0).minimum(last_pixel(camera))
+def open_window(photo: Photo, colour_sigma: float) -> Window:
+    camera, pattern = photo.camera, torch.tensor([PATTERN_X, PATTERN_Y]).T
+    pixels = (torch.from_numpy(camera.pixel_grid())[:, :, None] + pattern).clamp(min=0).minimum(last_pixel(camera))
     x, y = pixels.long().unbind(-1)
-    weights = falloff((reference.colour[y, x] - reference.colour[:, :, None]).abs().sum(-1) / colour_sigma)
-    weights = weights / weights.sum(-1, keepdim=True)
+    differences = (photo.colour[y, x] - photo.colour[:, :, None]).abs().sum(-1)
+    typical = 1 / (1 / (differences + colour_sigma)).mean(-1, keepdim=True) - colour_sigma
+    weights = falloff(differences / (colour_sigma + BUSY_TEXTURE * typical) + DISTANCE_FALLOFF * (pattern**2).sum(-1))
+    return Window(photo, pixels, weights / weights.sum(-1, keepdim=True))
 
+
+def match_window(window: Window, source: Photo, surface: Surface, noise: float) -> tuple[Tensor, Tensor]:
+    """Each pixel's cost and its correlation. They differ in the noise: for the cost, two plain windows match."""
+    camera, weights = surface.camera, window.weights
+    centres = torch.from_numpy(camera.pixel_grid())
     points = rays(camera, centres) * surface.depth[..., None]
-    window = on_plane(rays(camera, pixels), points[:, :, None], surface.normals[:, :, None])
-    grid = 2 * project(source.camera, into(source.camera, camera, window)) / last_pixel(source.camera) - 1
+    patch = on_plane(rays(camera, window.pixels), points[:, :, None], surface.normals[:, :, None])
+    grid = 2 * project(source.camera, into(source.camera, camera, patch)) / last_pixel(source.camera) - 1
     theirs = grid_sample(source.grey[None, None], grid.flatten(0, 1)[None], padding_mode="border", align_corners=True)
-    own, other = (v - (weights * v).sum(-1, keepdim=True) for v in (reference.grey[y, x], theirs.view_as(weights)))
+    own, other = window.centred(window.samples(window.photo.grey)), window.centred(theirs.view_as(weights))
     spread = (((weights * own**2).sum(-1) + noise**2) * ((weights * other**2).sum(-1) + noise**2)).sqrt()
     covariance = (weights * own * other).sum(-1)
 
@@ -97,9 +121,22 @@ def mean_of_best_two(values: Sequence[Tensor]) -> Tensor:
     return torch.stack(list(values)).topk(min(2, len(values)), dim=0).values.mean(0)
 
 
-def photo_confidence(correlations: Sequence[Tensor]) -> Tensor:
+def texture_offset(window: Window) -> Tensor:
+    """(height, width, 2): the centre of the gradients that no change of gain or offset explains."""
+    padded = pad(window.photo.grey[None], (1, 1, 1, 1), "replicate")[0]
+    grey, energy = window.centred(window.samples(window.photo.grey)), torch.zeros_like(window.weights)
+    for difference in (padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]):
+        gradient = window.centred(window.samples(difference / 2))
+        gain = window.mean(gradient * grey) / (window.mean(grey**2) + 1e-7)
+        energy += window.weights * (gradient - gain * grey) ** 2
+    offsets = window.pixels - torch.from_numpy(window.photo.camera.pixel_grid())[:, :, None]
+    return (energy[..., None] * offsets).sum(-2) / (energy.sum(-1, keepdim=True) + 1e-10)
+
+
+def photo_confidence(window: Window, correlations: Sequence[Tensor]) -> Tensor:
     """c_pho, from one map of correlations per source."""
-    return mean_of_best_two([correlation.clamp(0, 1) for correlation in correlations])
+    centredness = falloff(OFF_CENTRE_FALLOFF * texture_offset(window).square().sum(-1))
+    return mean_of_best_two([correlation.clamp(0, 1) for correlation in correlations]) * centredness
 
 
 def reprojection_error(surface: Surface, source: Surface) -> Tensor:

@@ -29,7 +29,7 @@ def fixed_costs(backend: Backend) -> Array:
     frame = Frame(camera.pinhole, 0.5, 2.0, reference.texels, reference.colours, sources)
     planes = random.uniform([0.7, -0.01, -0.01, 0], [1.3, 0.01, 0.01, 0], (6, 6, 4)).astype(np.float32)
     costs = backend.empty(6, 6, 1)
-    matching = matching_for(StereoOptions().filled_from("default"), Pass(1, 8, 1, 0), 1)
+    matching = matching_for(StereoOptions().filled_from("default"), Pass(1, 8, 1, 0))
     backend.kernels.probe(frame, matching, Grid(backend.upload(planes), 8), costs)
     return backend.download(costs)
 
@@ -37,4 +37,6 @@ def fixed_costs(backend: Backend) -> Array:
 def check_against(backend: Backend, trusted: Backend) -> None:
     difference = np.abs(fixed_costs(backend) - fixed_costs(trusted)).max()
     if not difference <= TOLERANCE:
-        raise ElasticMVSError(f"{backend} fails its self-check: window costs are off by {difference:.3g}; try --device cpu")
+        raise ElasticMVSError(
+            f"{backend} fails its self-check: window costs are off by {difference:.3g}; try --device cpu"
+        )

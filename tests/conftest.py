@@ -1,0 +1,61 @@
+import importlib
+import os
+import shutil
+
+import pytest
+from helpers import ball_before_wall, cameras
+from hypothesis import settings
+
+from elasticmvs import reconstruct
+from elasticmvs.native.backend import NoUsableGpu, cpu_backend, instruction_sets
+from elasticmvs.native.cuda import TorchBackend, cuda_backend
+from elasticmvs.synthetic.scenes import write_scene
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def make_backend(name):
+    if name == "cuda":
+        try:
+            return cuda_backend(2)
+        except NoUsableGpu as error:
+            pytest.skip(str(error))
+    if name == "cuda-on-host":
+        if os.environ.get("ELASTICMVS_CUDA") != "1":
+            pytest.importorskip("elasticmvs.native._cuda", reason="built without nvcc")
+        return TorchBackend(importlib.import_module("elasticmvs.native._cuda").HostRunner(), "host", 2, "cpu", "none")
+    if name not in instruction_sets():
+        pytest.skip(f"this processor has no {name}")
+    return cpu_backend(2, name)
+
+
+@pytest.fixture(scope="session", params=["portable", "avx2", "cuda-on-host", "cuda"])
+def backend(request):
+    """Every build of the kernels. `cuda-on-host` is nvcc's, on torch's CPU tensors."""
+    return make_backend(request.param)
+
+
+@pytest.fixture(scope="session")
+def rendered(tmp_path_factory):
+    """The folder of a ball before a wall, and its exact depth maps. Not to be changed."""
+    folder = tmp_path_factory.mktemp("rendered")
+    return folder, write_scene(folder, ball_before_wall(), cameras())
+
+
+@pytest.fixture(scope="session")
+def finished(rendered, tmp_path_factory):
+    """A run on that scene. Not to be changed."""
+    folder = tmp_path_factory.mktemp("finished")
+    reconstruct(rendered[0], folder)
+    return folder
+
+
+@pytest.fixture
+def scene(rendered, tmp_path):
+    return shutil.copytree(rendered[0], tmp_path / "scene")
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")

@@ -1,0 +1,72 @@
+"""Fusion of exact depth maps, so that every fault is fusion's own."""
+
+import numpy as np
+import pytest
+from helpers import FOCAL, HEIGHT, PIXEL, WIDTH, ball_before_wall, cameras, distance_to, wall, world_of
+from scipy.spatial import KDTree
+
+from elasticmvs import FusionOptions
+from elasticmvs.fusion.fuse import Fusion
+from elasticmvs.scratch import Scratch
+from elasticmvs.synthetic.render import look_at, render
+from elasticmvs.work import silent
+
+
+class ExactMaps:
+    def __init__(self, world, views):
+        self.depths = [render(world, camera, np.random.default_rng(0))[1].astype(np.float32) for camera in views]
+
+    def depth(self, index):
+        return self.depths[index]
+
+    def confidence(self, index):
+        return np.full_like(self.depths[index], 0.5)
+
+    def normals_at(self, index, pixels):
+        return np.zeros((len(pixels), 3), np.float32)
+
+    colours_at = normals_at
+
+
+def fused(views, maps, backend, folder, **options):
+    sources = [[other for other in range(len(views)) if other != index] for index in range(len(views))]
+    # With no room in memory, every map goes through the disk.
+    fusion = Fusion(views, sources, maps, FusionOptions(**options), backend, Scratch(folder, backend, budget=1))
+    return np.concatenate([points.positions for points in fusion.run(silent)])
+
+
+def side_by_side():
+    return [look_at((x, -3, 0), (x, 0, 0), FOCAL, WIDTH, HEIGHT) for x in (0, -0.3, 0.3, 0.15)]
+
+
+@pytest.mark.parametrize("views", [cameras(), side_by_side()], ids=["converging", "rectified"])
+def test_each_point_is_written_once_and_none_is_lost(backend, tmp_path, views):
+    world = world_of(wall())
+    maps = ExactMaps(world, views)
+    points = fused(views, maps, backend, tmp_path)
+    wanted = views[0].unproject(views[0].pixel_grid(), maps.depths[0])[20:-20, 30:-30].reshape(-1, 3)
+    assert KDTree(points).query(wanted)[0].max() < 1.5 * PIXEL
+    inside = ((points[:, ::2] >= wanted[:, ::2].min(0)) & (points[:, ::2] <= wanted[:, ::2].max(0))).all(1)
+    assert inside.sum() < 1.2 * len(wanted)
+    assert distance_to(world, points).max() < 0.2 * PIXEL
+
+
+def test_a_blob_that_one_view_invents_is_dropped(backend, tmp_path):
+    maps = ExactMaps(ball_before_wall(), cameras())
+    maps.depths[0][20:50, 20:50] = 2.0
+    assert distance_to(ball_before_wall(), fused(cameras(), maps, backend, tmp_path)).max() < PIXEL
+
+
+def test_agreeing_views_are_averaged(backend, tmp_path):
+    maps = ExactMaps(world_of(wall()), side_by_side()[:2])
+    maps.depths[0] += 0.004
+    maps.depths[1] -= 0.004
+    np.testing.assert_allclose(fused(side_by_side()[:2], maps, backend, tmp_path)[:, 1], -0.001, atol=1e-4)
+
+
+@pytest.mark.parametrize(("option", "passes", "fails"), [("min_confidence", 0.4, 0.6), ("min_angle", 4, 7)])
+def test_thresholds(backend, tmp_path, option, passes, fails):
+    views = side_by_side()[:2]  # 5.7 degrees apart
+    maps = ExactMaps(world_of(wall()), views)
+    assert len(fused(views, maps, backend, tmp_path, **{option: passes})) > 10_000
+    assert len(fused(views, maps, backend, tmp_path, **{option: fails})) == 0

@@ -1,0 +1,66 @@
+"""Small analytic scenes, and ways to look at a run that do not go through the product's own readers."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from plyfile import PlyData
+
+from elasticmvs.synthetic.materials import Material
+from elasticmvs.synthetic.render import World, look_at
+from elasticmvs.synthetic.shapes import Box, Sphere, rotation
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is missing")
+
+WIDTH, HEIGHT, FOCAL, DISTANCE = 161, 120, 180.0, 3.0
+PIXEL = DISTANCE / FOCAL  # a pixel's size on the scene
+PATTERN = Material((0.4, 0.45, 0.5), contrast=0.6, grain=3 * PIXEL)
+
+
+def cameras(count=5, width=WIDTH, height=HEIGHT):
+    """They face the origin from the side of negative y, up to 0.6 from the first."""
+    offsets = [(0, 0), (0.6, 0.1), (-0.6, -0.1), (0.2, 0.5), (-0.2, -0.5)][:count]
+    return [look_at((x, -DISTANCE, z), (0, 0, 0), FOCAL * width / WIDTH, width, height) for x, z in offsets]
+
+
+def wall(degrees=0.0, behind=0.0):
+    return Box((0, behind, 0), (30, 0.001, 30), rotation((0.4, 0, 1), degrees))
+
+
+def world_of(*shapes):
+    return World([(shape, PATTERN) for shape in shapes], lamp=(-1, -4, 2))
+
+
+def ball_before_wall():
+    return world_of(wall(10, behind=0.8), Sphere((0, 0, 0), (0.5,) * 3))
+
+
+def distance_to(world, points):
+    return np.abs([shape.distance(points) for shape, _ in world.things]).min(0)
+
+
+def read_cloud(run):
+    return PlyData.read(str(Path(run) / "fused.ply"), mmap=False)["vertex"].data
+
+
+def columns(cloud, names=("x", "y", "z")):
+    return np.column_stack([cloud[name] for name in names]).astype(float)
+
+
+def read_pfm(path):
+    with Path(path).open("rb") as file:
+        assert file.readline() == b"Pf\n"
+        width, height = map(int, file.readline().split())
+        assert float(file.readline()) < 0
+        return np.fromfile(file, "<f4").reshape(height, width)[::-1]
+
+
+def edit_photos(scene, change):
+    for path in (scene / "images").iterdir():
+        cv2.imwrite(str(path), change(cv2.imread(str(path))))
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

@@ -1,0 +1,97 @@
+"""Every build of the kernels against the torch reference."""
+
+import math
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import ball_before_wall, cameras
+
+from elasticmvs import ElasticMVSError, StereoOptions
+from elasticmvs.native.backend import Backend, cpu_backend
+from elasticmvs.native.structs import Frame, Grid, Source
+from elasticmvs.stereo import reference
+from elasticmvs.stereo.patchmatch import matching_for
+from elasticmvs.stereo.pyramid import build_level
+from elasticmvs.stereo.schedule import Pass
+from elasticmvs.stereo.self_check import check_against
+from elasticmvs.synthetic.render import render
+
+OPTIONS = StereoOptions().filled_from("default")
+
+
+class Posed:
+    """A rendered view, with planes near the truth: tilted at random, and up to 3% off in depth."""
+
+    def __init__(self, camera, seed):
+        random = np.random.default_rng(seed)
+        self.camera = camera
+        self.photo, depth = render(ball_before_wall(), camera, random)
+        self.photo[:20, :30] = 90  # a plain corner
+        depth *= 1 + random.uniform(-0.03, 0.03, depth.shape)
+        normals = cv2.blur(random.normal([0, 0, -1], [1, 1, 0], (*depth.shape, 3)), (3, 3))
+        normals /= np.linalg.norm(normals, axis=-1, keepdims=True)
+        self.surface = reference.Surface(camera, torch.from_numpy(depth), torch.from_numpy(normals))
+        colour = torch.from_numpy(self.photo).double()
+        self.reference = reference.Photo(camera, colour @ torch.tensor([0.114, 0.587, 0.299]).double(), colour)
+
+        inverse = np.linalg.inv(camera.intrinsics)
+        rays = camera.pixel_grid() @ inverse[:, :2].T + inverse[:, 2]
+        slopes = (normals @ inverse)[..., :2] / ((normals * rays).sum(-1) * depth)[..., None]
+        self.nodes = np.dstack([1 / depth, slopes, np.zeros_like(depth)]).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def views():
+    """The last has another size."""
+    return [Posed(camera, seed) for seed, camera in enumerate([*cameras(4, 81, 60), cameras(5, 90, 50)[4]])]
+
+
+def frame_of(own, others, backend):
+    def source(other):
+        texels = build_level(other.photo, 1, backend).texels
+        return Source(own.camera.link_to(other.camera), texels, Grid(backend.upload(other.nodes), 1))
+
+    level = build_level(own.photo, 1, backend)
+    return Frame(own.camera.pinhole, 1.0, 9.0, level.texels, level.colours, [source(other) for other in others])
+
+
+def assert_close(found, expected, tolerance):
+    """A pixel on the very border of a view or cell may round to either side."""
+    assert np.mean(np.abs(found - expected.numpy()) < tolerance) > 0.999
+    assert expected.std() > 10 * tolerance
+
+
+@pytest.mark.parametrize("chosen", [[1], [1, 2, 3, 4], [1, 2, 3] * 3 + [4]], ids=len)
+def test_costs_and_confidence(backend, views, chosen):
+    own, others = views[0], [views[index] for index in chosen]
+    frame, size = frame_of(own, others, backend), own.nodes.shape[:2]
+    nodes, costs = Grid(backend.upload(own.nodes.copy()), 1), backend.empty(*size, len(others))
+    backend.kernels.probe(frame, matching_for(OPTIONS, Pass(1, 1, 1, 0)), nodes, costs)
+    maps = backend.empty(*size), backend.empty(*size, 3), backend.empty(*size, 3)
+    backend.kernels.confidence(frame, 0.3, math.radians(25), nodes, *maps)
+    costs, depth, normals, factors = map(backend.download, (costs, *maps))
+
+    window = reference.open_window(own.reference, OPTIONS.colour_sigma)
+    matches = [reference.match_window(window, other.reference, own.surface, OPTIONS.noise) for other in others]
+    assert_close(costs, torch.stack([cost for cost, _ in matches], -1), 3e-3)
+    assert_close(depth, own.surface.depth, 1e-5)
+    assert_close(normals, own.surface.normals, 1e-5)
+    assert_close(factors[..., 0], reference.photo_confidence(window, [ncc for _, ncc in matches]), 3e-3)
+    assert_close(factors[..., 1], reference.geometric_confidence(own.surface, [o.surface for o in others], 0.3), 1e-3)
+    assert_close(factors[..., 2], reference.smoothness_confidence(own.surface.normals, math.radians(25)), 1e-4)
+
+
+def test_self_check_passes(backend):
+    check_against(backend, cpu_backend(1, "portable"))
+
+
+def test_self_check_catches_wrong_costs():
+    class Faulty(Backend):
+        def download(self, array):
+            return array * 1.05
+
+    trusted = cpu_backend(1)
+    with pytest.raises(ElasticMVSError, match="fails its self-check"):
+        check_against(Faulty(trusted.kernels, "faulty", 1), trusted)
