@@ -58,8 +58,9 @@ class Camera:
     def sees(self, points: Array) -> Array:
         """Whether each world point (..., 3) falls inside the photo."""
         pixels, depth = self.project(points)
-        inside: Array = ((pixels >= -0.5) & (pixels <= [self.width - 0.5, self.height - 0.5])).all(-1)
-        return inside & (depth > 0)
+        margins = np.minimum(pixels + 0.5, [self.width - 0.5, self.height - 0.5] - pixels)
+        inside: Array = (margins[..., 0] >= 0) & (margins[..., 1] >= 0) & (depth > 0)
+        return inside
 
     def rays(self, pixels: Array) -> Array:
         """Pixels (..., 2) to world directions (..., 3) that reach depth 1."""
