@@ -1,9 +1,8 @@
 """The options of a reconstruction."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
-from elasticmvs.errors import require_between, require_choice
+from elasticmvs.errors import ElasticMVSError, require_between, require_choice
 from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.native.backend import Device
 from elasticmvs.stereo.options import Preset, StereoOptions
@@ -15,7 +14,8 @@ class Options:
 
     Args:
         preset: Trades time for quality. It fills the stereo options that are left unset.
-        parts: Learned surface parts; there are none to choose yet.
+        parts: The network that finds surface parts: `bundled`, `off`, or a weights file that training wrote.
+        adapt: Tune that network on this scene before the finest passes. Needs torch.
         device: Where the kernels run. `auto` takes a usable GPU, and otherwise the CPU.
         threads: CPU threads; 0 takes every core. The result does not depend on it.
         seed: Seed of the random search.
@@ -25,7 +25,8 @@ class Options:
     """
 
     preset: Preset = "default"
-    parts: Literal["off"] = "off"
+    parts: str = "off"
+    adapt: bool = False
     device: Device = "auto"
     threads: int = 0
     seed: int = 0
@@ -35,11 +36,12 @@ class Options:
 
     def __post_init__(self) -> None:
         require_choice("preset", self.preset, Preset)
-        require_choice("parts", self.parts, Literal["off"])
         require_choice("device", self.device, Device)
         require_between("threads", self.threads, 0, 4096)
         require_between("seed", self.seed, 0, 2**63 - 1)
         require_between("max_size", self.max_size, 32, 16384)
+        if self.adapt and self.parts == "off":
+            raise ElasticMVSError("adapt tunes the parts network, but parts is off")
 
     def resolved(self) -> "Options":
         """The same options, with the preset's values written out."""

@@ -1,4 +1,4 @@
-"""The stages in order: scene, stereo, fusion, export."""
+"""The stages in order: scene, parts, stereo, fusion, export."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +14,9 @@ from elasticmvs.fusion.fuse import Fusion
 from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.native.backend import Backend, Device
 from elasticmvs.options import Options
+from elasticmvs.parts.embedder import Embedder
+from elasticmvs.parts.training import require_training_libraries
+from elasticmvs.parts.weights import Weights, named_weights
 from elasticmvs.run import folder
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.record import StoredView, read_views, write_views
@@ -21,16 +24,28 @@ from elasticmvs.run.summary import Stopwatch, Summary, peak_memory_mb
 from elasticmvs.scene.mvsnet import read_mvsnet_scene
 from elasticmvs.scene.photos import load_photo
 from elasticmvs.scene.prepare import prepare_scene
+from elasticmvs.scene.view import View
 from elasticmvs.scratch import Scratch
-from elasticmvs.stereo.patchmatch import PatchMatch
+from elasticmvs.stereo.patchmatch import Embed, PatchMatch
 from elasticmvs.work import Progress, silent
 
 
 def reconstruct(
-    scene: str | Path, out: str | Path, options: Options | None = None, progress: Progress = silent
+    scene: str | Path,
+    out: str | Path,
+    options: Options | None = None,
+    progress: Progress = silent,
+    *,
+    embed: Embed | None = None,
 ) -> Summary:
-    """Turns a folder of posed photos into depth maps and `out`/fused.ply. Raises ElasticMVSError on bad input."""
+    """Turns a folder of posed photos into depth maps and `out`/fused.ply. Raises ElasticMVSError on bad input.
+
+    `embed` stands in for the parts network.
+    """
     out, options, clock = Path(out), (options or Options()).resolved(), Stopwatch()
+    weights = None if embed else named_weights(options.parts)
+    if options.adapt:
+        require_training_libraries("--adapt", "torch")
     backend = choose_backend(options.device, options.threads)
     with clock.stage("scene"):
         posed = prepare_scene(read_mvsnet_scene(Path(scene), backend.threads), options.max_size, backend.threads)
@@ -39,10 +54,7 @@ def reconstruct(
 
     with folder.staging_in(out) as staging:
         maps = StoredMaps(staging, views)
-        with clock.stage("stereo"):
-            PatchMatch(posed.views, options.stereo, options.seed, backend, Scratch(staging / "planes", backend)).run(
-                lambda index, found: maps.write(index, found, load_photo(posed.views[index])), progress
-            )
+        write_maps(posed.views, maps, weights, embed, options, backend, clock, progress)
         with clock.stage("fusion"):
             points, why_empty = write_cloud(staging, maps, options.fusion, backend, progress)
         summary = summarise(out, points, len(views), posed.left_out, backend, clock.seconds)
@@ -66,7 +78,7 @@ def fuse(
 ) -> Summary:
     """Fuses a finished run's maps again, by default with its own options, and replaces its cloud."""
     run, clock = Path(run), Stopwatch()
-    record, stored = folder.read_record(run), read_options(run / folder.CONFIG)
+    record, stored = folder.read_record(run), read_options(run / folder.CONFIG, Options)
     options, maps = options or stored.fusion, StoredMaps(run, read_views(run / folder.VIEWS))
     backend = choose_backend(device, threads)
     with folder.staging_in(run) as staging:
@@ -79,6 +91,29 @@ def fuse(
         folder.save_record(staging, {**record, "points": points, "seconds": seconds})
         folder.publish(staging, run, map(Path, (folder.CLOUD, folder.CONFIG, folder.RECORD)))
     return summarise(run, points, len(maps.views), record.get("left_out", ()), backend, clock.seconds)
+
+
+def write_maps(
+    views: Sequence[View],
+    maps: StoredMaps,
+    weights: Weights | None,
+    embed: Embed | None,
+    options: Options,
+    backend: Backend,
+    clock: Stopwatch,
+    progress: Progress,
+) -> None:
+    matcher = PatchMatch(views, options.stereo, options.seed, backend, Scratch(maps.folder / "planes", backend))
+    if embed := Embedder(weights, backend) if weights else embed:
+        with clock.stage("parts"):
+            matcher.use_parts(embed, progress)
+    if weights and options.adapt:
+        from elasticmvs.parts.training.adapt import adapt
+
+        with clock.stage("adapt"):
+            matcher.use_parts(Embedder(adapt(weights, matcher, maps.folder / "labels", progress), backend))
+    with clock.stage("stereo"):
+        matcher.run(lambda index, found: maps.write(index, found, load_photo(views[index])), progress)
 
 
 def write_cloud(

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "jobs.h"
 
@@ -52,17 +53,36 @@ ELASTICMVS_INLINE bool contains(const Map<T>& map, int i, int j) {
 
 template <class T>
 ELASTICMVS_INLINE int nearest_column(const Map<T>& map, float x) {
-  return int(clamp(x / map.step + 0.5f, 0.f, float(map.width - 1)));
+  return int(clamp(x * map.per_step + 0.5f, 0.f, float(map.width - 1)));
 }
 
 template <class T>
 ELASTICMVS_INLINE int nearest_row(const Map<T>& map, float y) {
-  return int(clamp(y / map.step + 0.5f, 0.f, float(map.height - 1)));
+  return int(clamp(y * map.per_step + 0.5f, 0.f, float(map.height - 1)));
 }
 
 template <class T>
 ELASTICMVS_INLINE T& nearest(const Map<T>& map, float x, float y) {
   return at(map, nearest_column(map, x), nearest_row(map, y));
+}
+
+ELASTICMVS_INLINE int byte_gap(uint32_t a, uint32_t b, int byte) {
+  return abs(int(a >> 8 * byte & 255) - int(b >> 8 * byte & 255));
+}
+
+ELASTICMVS_INLINE int sum_of_byte_gaps(uint32_t a, uint32_t b) {
+#ifdef __CUDA_ARCH__
+  return __vsadu4(a, b);
+#else
+  return byte_gap(a, b, 0) + byte_gap(a, b, 1) + byte_gap(a, b, 2) + byte_gap(a, b, 3);
+#endif
+}
+
+// Each gap counts up to 127, as it does in AVX2's signed multiply-add.
+ELASTICMVS_INLINE int sum_of_squared_byte_gaps(uint32_t a, uint32_t b) {
+  int total = 0;
+  for (int byte = 0; byte < 4; ++byte) total += square(lesser(byte_gap(a, b, byte), 127));
+  return total;
 }
 
 // Makes the compiler read indices back from memory, which is faster than picking them out of a vector.

@@ -5,11 +5,22 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
+constexpr float kElasticShare = 0.8f;   // c_pho of a plain pixel on its part's plane, at full strength
+constexpr float kElasticFalloff = 2.f;  // of that, per squared pixel off the plane
+constexpr float kStrayPenalty = 0.8f;   // share of its own c_pho that a pixel loses far off the plane
+
+// c_pho on the elastic window: a plain pixel on the plane of its part's anchors shares their match.
+ELASTICMVS_INLINE float elastic_confidence(const Node& node, const Guide& guide, const Frame& frame, float x, float y) {
+  const float on_plane =
+      falloff(square((node.plane.w - guide.plane.w) * typical_parallax(frame, x, y)) * kElasticFalloff);
+  return greater(node.photo * (1.f - kStrayPenalty * guide.strength * (1.f - on_plane)),
+                 kElasticShare * guide.strength * on_plane);
+}
+
 // c_geo: the forward-backward reprojection error in the two sources that agree best.
-ELASTICMVS_INLINE float geometric_confidence(const ConfidenceJob& job, float x, float y, float w) {
+ELASTICMVS_INLINE float geometric_confidence(const Sources& sources, Seen<float> point, float sigma) {
   constexpr float kFar = 1e6f;
-  const Sources& sources = job.frame.sources;
-  const Seen<Lanes> here{x, y, w};
+  const Seen<Lanes> here{point.x, point.y, point.w};
   PerSource each;
   for (int first = 0; first < sources.count; first += kLanes) {
     const Link<Lanes> link = links_from(sources, first);
@@ -20,7 +31,7 @@ ELASTICMVS_INLINE float geometric_confidence(const ConfidenceJob& job, float x, 
   const Smallest<2> errors(kFar, each, sources.count);
   const int count = lesser(2, sources.count);
   float total = 0;
-  for (int k = 0; k < count; ++k) total += falloff(0.5f * square(errors.values[k] / job.reprojection_sigma));
+  for (int k = 0; k < count; ++k) total += falloff(0.5f * square(errors.values[k] / sigma));
   return total / float(count);
 }
 
@@ -43,8 +54,10 @@ ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
   const Vec3 normal = normal_of(node.plane, job.frame.camera, x, y);
   at(job.depth, i, j) = 1.f / node.plane.w;
   at(job.normals, i, j) = normal;
-  at(job.factors, i, j) = {node.photo, geometric_confidence(job, x, y, node.plane.w),
-                           smoothness_confidence(job, i, j, normal)};
+  at(job.factors, i, j) = {
+      job.guides.data ? elastic_confidence(node, at(job.guides, i, j), job.frame, x, y) : node.photo,
+      geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.reprojection_sigma),
+      smoothness_confidence(job, i, j, normal)};
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

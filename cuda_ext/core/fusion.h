@@ -8,6 +8,9 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kSeesThrough = 0.02f;  // a view that sees this share of the depth past a point votes against it
 
+constexpr float kDissent = 2.f;        // the weight of such a vote
+constexpr float kErrorFalloff = 0.8f;  // of a view's support, per squared pixel of reprojection error
+
 // Lanes past the row's end repeat its last pixel.
 struct Span {
   int first, row;
@@ -29,6 +32,7 @@ struct Span {
 
 // What a witness's depth map holds where it sees a point.
 struct Testimony {
+  Words cell;
   Lanes expected_w;  // of the point, in the witness
   Lanes error;       // forward-backward reprojection error, squared
   Lanes w;           // of the witness's point, in the reference
@@ -40,13 +44,12 @@ ELASTICMVS_INLINE Testimony ask(const Witness& witness, Seen<Lanes> point) {
   const Seen<Lanes> there = carry(witness.link.there, point);
   const Lanes u = clamp<Lanes>(there.x, 0.f, float(map.width - 1)),
               v = clamp<Lanes>(there.y, 0.f, float(map.height - 1));
-  const Words i = truncate(u + 0.5f), j = truncate(v + 0.5f);
+  const Words cell = cell_index(truncate(u + 0.5f), truncate(v + 0.5f), map.width);
   const Lanes outside = magnitude(u - there.x) + magnitude(v - there.y);
-  const Lanes depth =
-      if_less(outside, 0.5f, if_less(0.f, there.w, gather(map.data, cell_index(i, j, map.width)), 0.f), 0.f);
+  const Lanes depth = if_less(outside, 0.5f, if_less(0.f, there.w, gather(map.data, cell), 0.f), 0.f);
   const Lanes w = Lanes(1.f) / if_less(0.f, depth, depth, 1.f);
   const Seen<Lanes> back = carry(witness.link.back, Seen<Lanes>{there.x, there.y, w});
-  return {there.w, square(back.x - point.x) + square(back.y - point.y), back.w, depth * there.w - 1.f};
+  return {cell, there.w, square(back.x - point.x) + square(back.y - point.y), back.w, depth * there.w - 1.f};
 }
 
 // 1 or 0.
@@ -76,18 +79,22 @@ ELASTICMVS_FUNCTION void run(const AgreeJob& job, int span_index, int j) {
   const Lanes depth = gather(job.depth.data, span.cell);
   if (!(sum(depth) > 0)) return span.write(job.agreed, 0.f);
   const Seen<Lanes> point{span.x, float(j), Lanes(1.f) / if_less(0.f, depth, depth, 1.f)};
-  Lanes views = 1.f, total_w = point.w, widest = 0.f, against = 0.f;
+  Lanes views = 1.f, support = gather(job.confidence.data, span.cell), widest = 0.f, against = 0.f;
+  Lanes total = support + 1e-6f, total_w = total * point.w;
   for (int k = 0; k < job.witnesses.count; ++k) {
     const Witness& witness = job.witnesses.views[k];
     const Testimony testimony = ask(witness, point);
-    const Lanes agreed = agrees(testimony, agreement);
-    views = views + agreed;
-    total_w = total_w + if_less(0.f, agreed, testimony.w, 0.f);
-    widest = greater(agreed * triangulation(witness.link, job.camera, point), widest);
-    against = against + if_less(kSeesThrough, testimony.beyond, 1.f, 0.f);
+    const Lanes agreed = agrees(testimony, agreement), confidence = gather(witness.confidence.data, testimony.cell);
+    const Lanes sine_squared = agreed * triangulation(witness.link, job.camera, point);
+    const Lanes weight = agreed * confidence;
+    views = views + agreed, widest = greater(sine_squared, widest);
+    total = total + weight, total_w = total_w + if_less(0.f, agreed, weight * testimony.w, 0.f);
+    support = support + if_less(0.f, agreed, confidence * falloff(testimony.error * kErrorFalloff), 0.f);
+    against = against + if_less(kSeesThrough, testimony.beyond, confidence, 0.f);
   }
-  Lanes kept = if_less(0.f, depth, views / total_w, 0.f);
-  kept = if_less(float(agreement.min_views) - 0.5f, views - against, kept, 0.f);
+  Lanes kept = if_less(0.f, depth, total / total_w, 0.f);
+  kept = if_less(float(agreement.min_views) - 0.5f, views, kept, 0.f);
+  kept = if_less(support - against * kDissent, agreement.min_support, 0.f, kept);
   span.write(job.agreed, if_less(widest, square(agreement.min_sine), 0.f, kept));
 }
 

@@ -14,6 +14,16 @@ ELASTICMVS_INLINE Plane moved(Plane plane, float dx, float dy) {
   return {plane.w + plane.slope_x * dx + plane.slope_y * dy, plane.slope_x, plane.slope_y};
 }
 
+struct PlaneMean {
+  Plane total{};
+  float weight = 0;
+  ELASTICMVS_INLINE void add(Plane plane, float share) {
+    total = {total.w + share * plane.w, total.slope_x + share * plane.slope_x, total.slope_y + share * plane.slope_y};
+    weight += share;
+  }
+  ELASTICMVS_INLINE Plane plane() const { return {total.w / weight, total.slope_x / weight, total.slope_y / weight}; }
+};
+
 ELASTICMVS_INLINE bool is_allowed(Plane plane, const Frame& frame) {
   const float tilt = square(plane.slope_x * frame.camera.fx) + square(plane.slope_y * frame.camera.fy);
   return plane.w >= frame.w_far && plane.w <= frame.w_near && tilt <= square(kSteepest * plane.w);

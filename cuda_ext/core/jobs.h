@@ -16,7 +16,7 @@ template <class T>
 struct Map {
   T* data;
   int width, height;
-  float step;
+  float step, per_step;
 };
 
 // Inverse depth w is affine in the pixel position on any plane.
@@ -40,8 +40,27 @@ struct alignas(4) Texel {
   int16_t here, below;
 };
 
-struct alignas(4) Colour {
-  uint8_t channel[4];
+struct Colour {
+  uint32_t channels;  // three bytes, and one that is the same in every pixel
+};
+
+// A unit vector of eight dimensions, as bytes of 128 + 127 z.
+struct Part {
+  uint32_t halves[2];
+};
+
+// A node that stands for its block in the search for a part's pixels.
+struct alignas(16) Anchor {
+  float x, y, w;
+  float weight;  // from c_pho * c_geo; 0 at a part's edge
+  Part part;
+  float slope_x, slope_y;
+};
+
+// The plane of a pixel's part.
+struct alignas(16) Guide {
+  Plane plane;
+  float strength;  // from 0 to 1: many confident anchors lie on it, and they enclose the pixel
 };
 
 struct Vec3 {
@@ -82,6 +101,7 @@ struct Frame {
   float w_far, w_near;
   Map<const Texel> texels;
   Map<const Colour> colours;
+  Map<const Part> parts;  // of the same size; no data without parts
   Sources sources;
 };
 
@@ -118,14 +138,59 @@ struct SweepJob {
   float reach;      // share of the depth range that a perturbation may cross
   bool edges_only;  // leave nodes alone whose neighbours all agree with them
   Map<Node> nodes;
-  Map<Measurement> measurements;
+  Map<Measurement> measurements;  // this and the rest may have no data
+  Map<const Anchor> anchors;
+  Map<const Guide> guides;
+  float* origins;  // (height, width, 2 K_p): the pixels that each node's candidates came from
 };
 
 struct PoolJob {
   Extent extent;
   Frame frame;
   Map<const Measurement> measurements;
+  Map<const Guide> guides;  // may have no data
   Map<Node> nodes;
+};
+
+struct SharpenJob {
+  Extent extent;
+  Map<const Colour> colours;
+  Map<const Part> coarse;
+  Map<Part> parts;
+};
+
+struct AnchorJob {
+  Extent extent;
+  Frame frame;
+  Map<const Node> nodes;
+  Map<Anchor> anchors;
+};
+
+struct FitJob {
+  Extent extent;
+  Frame frame;
+  uint32_t key;
+  Map<const Anchor> anchors;
+  Map<Guide> fits;  // each at its anchor's position
+};
+
+struct GuideJob {
+  Extent extent;
+  Frame frame;
+  Map<const Anchor> anchors;
+  Map<const Guide> fits;
+  Map<Guide> guides;
+};
+
+// With `skip`, the input is enlarged twofold, and `skip` is added to the output.
+struct ConvolveJob {
+  Extent extent;
+  int inputs, outputs, kernel, stride;
+  bool relu;
+  const float* weights;  // (kernel * kernel * inputs + 1, outputs); the last row is the bias
+  const float* skip;
+  Map<const float> input;
+  Map<float> output;
 };
 
 // Scores given planes without changing them.
@@ -142,14 +207,16 @@ struct ConfidenceJob {
   Frame frame;
   float reprojection_sigma, normal_sigma;
   Map<const Node> nodes;
+  Map<const Guide> guides;  // may have no data
   Map<float> depth;
   Map<Vec3> normals, factors;  // factors: c_pho, c_geo, c_smo
 };
 
 struct Witness {
   Link<float> link;
-  Map<const float> depth;  // 0 where unknown or not confident
-  float footprint;         // its pixel's size at unit depth, over the reference's
+  Map<const float> depth;       // 0 where unknown or not confident
+  Map<const float> confidence;  // of the same size
+  float footprint;              // its pixel's size at unit depth, over the reference's
 };
 
 struct Witnesses {
@@ -159,7 +226,7 @@ struct Witnesses {
 
 // Documented in elasticmvs/fusion/options.py.
 struct Agreement {
-  float max_reprojection, max_depth_error, min_sine;
+  float max_reprojection, max_depth_error, min_sine, min_support;
   int min_views;
 };
 
@@ -168,7 +235,7 @@ struct AgreeJob {
   Pinhole camera;
   Agreement agreement;
   Witnesses witnesses;
-  Map<const float> depth;
+  Map<const float> depth, confidence;
   Map<float> agreed;
 };
 
@@ -180,7 +247,10 @@ struct ClaimJob {
   Map<float> claimed;
 };
 
-#define ELASTICMVS_FOR_EACH_JOB(X) \
-  X(ScatterJob) X(UpsampleJob) X(SweepJob) X(PoolJob) X(ProbeJob) X(ConfidenceJob) X(AgreeJob) X(ClaimJob)
+// clang-format off
+#define ELASTICMVS_FOR_EACH_JOB(X)                                                                   \
+  X(ScatterJob) X(UpsampleJob) X(SweepJob) X(PoolJob) X(ProbeJob) X(ConfidenceJob) X(SharpenJob)     \
+  X(AnchorJob) X(FitJob) X(GuideJob) X(ConvolveJob) X(AgreeJob) X(ClaimJob)
+// clang-format on
 
 }  // namespace elasticmvs

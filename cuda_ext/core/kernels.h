@@ -2,7 +2,9 @@
 #pragma once
 
 #include "confidence.h"
+#include "convolution.h"
 #include "fusion.h"
+#include "parts.h"
 #include "pool.h"
 #include "sweep.h"
 #include "upsample.h"
@@ -14,6 +16,7 @@ template <class Job>
 inline int calls_per_row(const Job& job) {
   return job.extent.width;
 }
+inline int calls_per_row(const ConvolveJob& job) { return (job.extent.width + kTilePixels - 1) / kTilePixels; }
 inline int calls_per_row(const AgreeJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
 inline int calls_per_row(const ClaimJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
 

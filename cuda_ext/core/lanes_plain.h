@@ -78,8 +78,18 @@ ELASTICMVS_INLINE int32_t read_word(const void* base, int index) {
 #endif
 }
 
+// The first word of records that are kWords long.
+template <int kWords = 1>
 ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
-  ELASTICMVS_PER_LANE(Words, read_word(base, index.v[k]));
+  ELASTICMVS_PER_LANE(Words, read_word(base, index.v[k] * kWords));
+}
+
+ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, uint32_t b) {
+  ELASTICMVS_PER_LANE(Lanes, float(sum_of_byte_gaps(uint32_t(a.v[k]), b)));
+}
+
+ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, uint32_t b) {
+  ELASTICMVS_PER_LANE(Lanes, float(sum_of_squared_byte_gaps(uint32_t(a.v[k]), b)));
 }
 
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { ELASTICMVS_PER_LANE(Lanes, base[index.v[k]]); }

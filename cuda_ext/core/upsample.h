@@ -1,44 +1,60 @@
-// Planes for a finer grid: each node follows the coarse neighbour that looks most like it, blended
-// with those that lie on the same surface.
+// Planes and parts for a finer grid: each cell follows the coarse neighbour that looks most like it.
 #pragma once
 
+#include "likeness.h"
 #include "sources.h"
-#include "window.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-ELASTICMVS_FUNCTION void run(const UpsampleJob& job, int i, int j) {
-  const Frame& frame = job.frame;
-  const Map<const Node>& coarse = job.coarse;
-  const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
+constexpr float kColourPerPart = 100.f;  // the colour difference that weighs as much as a squared part distance of 1
+
+// Calls visit(column, row) for the one, two or four cells around a pixel.
+template <class T, class Visit>
+ELASTICMVS_INLINE void for_parents(const Map<T>& coarse, float x, float y, Visit visit) {
   const int left = lesser(int(x / coarse.step), coarse.width - 1),
             top = lesser(int(y / coarse.step), coarse.height - 1);
   const int right = lesser(left + (float(left) * coarse.step < x), coarse.width - 1);
   const int bottom = lesser(top + (float(top) * coarse.step < y), coarse.height - 1);
-  const Colour own = nearest(frame.colours, x, y);
+  for (int row = top; row <= bottom; ++row)
+    for (int column = left; column <= right; ++column) visit(column, row);
+}
 
+// The plane is blended with those of the other neighbours on the same surface.
+ELASTICMVS_FUNCTION void run(const UpsampleJob& job, int i, int j) {
+  const Frame& frame = job.frame;
+  const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
+  const Look own = look_at(frame, x, y);
   Node parents[4];
   int count = 0, leader = 0;
   float least_difference = INFINITY;
-  for (int row = top; row <= bottom; ++row)
-    for (int column = left; column <= right; ++column, ++count) {
-      const float from_x = float(column) * coarse.step, from_y = float(row) * coarse.step;
-      const Node& parent = at(coarse, column, row);
-      parents[count] = {moved(parent.plane, x - from_x, y - from_y), parent.photo};
-      if (!is_allowed(parents[count].plane, frame)) parents[count] = parent;
-      const float difference = colour_distance(own, nearest(frame.colours, from_x, from_y));
-      if (difference < least_difference) least_difference = difference, leader = count;
-    }
+  for_parents(job.coarse, x, y, [&](int column, int row) {
+    const float from_x = float(column) * job.coarse.step, from_y = float(row) * job.coarse.step;
+    const Node& parent = at(job.coarse, column, row);
+    const Plane plane = moved(parent.plane, x - from_x, y - from_y);
+    const Look look = look_at(frame, from_x, from_y);
+    const float difference =
+        colour_distance(own.colour, look.colour) + kColourPerPart * part_distance(own.part, look.part);
+    if (difference < least_difference) least_difference = difference, leader = count;
+    parents[count++] = {is_allowed(plane, frame) ? plane : parent.plane, parent.photo};
+  });
 
   const float one_cell = frame.texels.step / typical_parallax(frame, x, y);
-  float w = 0, slope_x = 0, slope_y = 0, photo = 0, total = 0;
-  for (int k = 0; k < count; ++k) {
-    const Plane& plane = parents[k].plane;
-    if (fabsf(plane.w - parents[leader].plane.w) > one_cell) continue;
-    w += plane.w, slope_x += plane.slope_x, slope_y += plane.slope_y, photo += parents[k].photo, total += 1.f;
-  }
-  const float scale = 1.f / total;
-  at(job.nodes, i, j) = {{w * scale, slope_x * scale, slope_y * scale}, photo * scale};
+  PlaneMean mean;
+  float photo = 0;
+  for (int k = 0; k < count; ++k)
+    if (fabsf(parents[k].plane.w - parents[leader].plane.w) <= one_cell)
+      mean.add(parents[k].plane, 1.f), photo += parents[k].photo;
+  at(job.nodes, i, j) = {mean.plane(), photo / mean.weight};
+}
+
+ELASTICMVS_FUNCTION void run(const SharpenJob& job, int i, int j) {
+  const Colour own = at(job.colours, i, j);
+  float least_difference = INFINITY;
+  for_parents(job.coarse, float(i) * job.parts.step, float(j) * job.parts.step, [&](int column, int row) {
+    const float difference =
+        colour_distance(own, nearest(job.colours, float(column) * job.coarse.step, float(row) * job.coarse.step));
+    if (difference < least_difference) least_difference = difference, at(job.parts, i, j) = at(job.coarse, column, row);
+  });
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -8,10 +8,11 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr int kVoters = 2;
 constexpr float kUnseen = 2.f;  // the cost in a source that cannot see the plane
-constexpr float kMostForeshortening = 5.f;
+constexpr float kMostForeshortening = 8.f;
 constexpr float kWorstVote = 1.f;          // a bad match and no match cost the same
 constexpr float kLargestRoundTrip = 3.f;   // cells; the geometric term stops growing there
 constexpr float kOffCentreFalloff = 0.1f;  // of c_pho, per squared cell
+constexpr float kUninformed = 0.1f;        // information, in 1 / cell^2, that halves c_pho
 constexpr float kExcessFalloff = 10.f;     // of a view's weight, per cost above the best views'
 constexpr float kMismatchFalloff = 2.f;    // of a view's weight, per 1 - NCC
 constexpr float kStepGain = 1.2f;          // noise in the gradients makes the plain step too short
@@ -123,8 +124,10 @@ ELASTICMVS_FUNCTION bool judge(Verdict& verdict, const Window& window, const Fra
 }
 
 // c_pho: the mean NCC of the two best sources, less where the texture lies to one side of the pixel,
-// as it does on a plain background beside an object.
-ELASTICMVS_INLINE float photo_confidence(const Verdict& verdict, const Window& window, const Frame& frame) {
+// as it does on a plain background beside an object, and less where it says little about depth, as a
+// smooth ramp or an edge along the baseline does.
+ELASTICMVS_INLINE float photo_confidence(const Verdict& verdict, const Window& window, const Frame& frame,
+                                         float information) {
   float first = 0, second = 0;
   for (int s = 0; s < frame.sources.count; ++s) {
     second = greater(second, lesser(first, verdict.correlation[s]));
@@ -132,7 +135,7 @@ ELASTICMVS_INLINE float photo_confidence(const Verdict& verdict, const Window& w
   }
   const float off_centre = (square(window.texture_dx) + square(window.texture_dy)) / square(frame.texels.step);
   return lesser(frame.sources.count > 1 ? 0.5f * (first + second) : first, 1.f) *
-         falloff(off_centre * kOffCentreFalloff);
+         falloff(off_centre * kOffCentreFalloff) * information / (information + kUninformed);
 }
 
 // One Gauss-Newton step in w. A source weighs less the further its cost lies above the best ones'.
@@ -162,7 +165,9 @@ ELASTICMVS_FUNCTION void run(const ProbeJob& job, int i, int j) {
   const int count = job.frame.sources.count;
   open_window(window, job.frame, job.matching, float(i) * job.nodes.step, float(j) * job.nodes.step);
   judge(verdict, window, job.frame, job.matching, node.plane, INFINITY, count);
-  node.photo = photo_confidence(verdict, window, job.frame);
+  const float cells_per_w = typical_parallax(job.frame, window.x, window.y) * job.frame.texels.per_step;
+  node.photo = photo_confidence(verdict, window, job.frame,
+                                measure(verdict, window, job.frame, 0.f).information / square(cells_per_w));
   for (int s = 0; s < count; ++s) job.costs[size_t(j * job.nodes.width + i) * count + s] = verdict.match[s];
 }
 

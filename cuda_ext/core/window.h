@@ -2,12 +2,14 @@
 #pragma once
 
 #include "geometry.h"
+#include "likeness.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr int kSamples = 32;
 constexpr float kGreyPerTexel = 1.f / 128.f;
 constexpr float kDistanceFalloff = 0.03f;  // of a sample's weight, per squared cell
+constexpr float kWindowPartFalloff = 1.f;  // of a sample's weight, per squared part distance
 constexpr float kBusyTexture = 0.5f;       // share of the window's typical colour difference that widens colour_sigma
 
 // Denser near the centre, and on even and odd pixels alike, so that neighbouring windows do not all
@@ -30,23 +32,6 @@ ELASTICMVS_INLINE Lanes pattern(int axis, int first) {
 #endif
 }
 
-// Close to exp(-t), and zero from t = 8.
-template <class T>
-ELASTICMVS_INLINE T falloff(T t) {
-  return square(square(square(greater(T(1.f) - t * 0.125f, T(0.f)))));
-}
-
-ELASTICMVS_INLINE float colour_distance(Colour a, Colour b) {
-  int total = 0;
-  for (int c = 0; c < 3; ++c) total += greater(a.channel[c], b.channel[c]) - lesser(a.channel[c], b.channel[c]);
-  return float(total);
-}
-
-ELASTICMVS_INLINE Lanes colour_distance(Words a, Colour b) {
-  return magnitude(bit_field<0, 8>(a) - float(b.channel[0])) + magnitude(bit_field<8, 8>(a) - float(b.channel[1])) +
-         magnitude(bit_field<16, 8>(a) - float(b.channel[2]));
-}
-
 // The reference's side of the NCC, computed once per node. Grey values are in texel units.
 struct alignas(64) Window {
   float dx[kSamples], dy[kSamples];  // pixels from the centre
@@ -63,7 +48,9 @@ ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const M
   const Map<const Texel>& image = frame.texels;
   const float column = float(nearest_column(image, x)), row = float(nearest_row(image, y));
   const float last_column = float(image.width - 1), last_row = float(image.height - 1);
-  const Colour centre = nearest(frame.colours, x, y);
+  const Look centre = look_at(frame, x, y);
+  const float colour_sigma = matching.colour_sigma;
+  alignas(64) float remoteness[kSamples];
   Lanes closeness = 0.f;
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes u = clamp<Lanes>(pattern(0, k) + column, 0.f, last_column);
@@ -74,22 +61,25 @@ ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const M
     const Words right =
         gather_words(image.data, cell_index(truncate(lesser(u + 1.f, Lanes(last_column))), j, image.width));
     const Words above = gather_words(image.data, cell_index(i, truncate(greater(v - 1.f, Lanes(0.f))), image.width));
-    const Lanes difference = colour_distance(gather_words(frame.colours.data, cell), centre);
+    const Lanes difference = colour_distance(frame.colours, cell, centre.colour);
+    Lanes remote = (square(pattern(0, k)) + square(pattern(1, k))) * kDistanceFalloff;
+    if (frame.parts.data)
+      remote = mul_add(part_distance(frame.parts.data, cell, centre.part), kWindowPartFalloff, remote);
+    store(remoteness + k, remote);
     const Lanes grey = bit_field<0, 16>(here);
     const Lanes gx = (bit_field<0, 16>(right) - bit_field<0, 16>(left)) * (0.5f / image.step);
     const Lanes gy = (bit_field<16, 16>(here) - bit_field<0, 16>(above)) * (0.5f / image.step);
     store(window.dx + k, u * image.step - x), store(window.dy + k, v * image.step - y);
     store(window.weight + k, difference), store(window.grey + k, grey);
     store(window.gradient_x + k, gx), store(window.gradient_y + k, gy);
-    closeness = closeness + Lanes(1.f) / (difference + matching.colour_sigma);
+    closeness = closeness + Lanes(1.f) / (difference + colour_sigma);
   }
   // The harmonic mean is wide in busy texture, and stays narrow where half the window is plain.
-  const float typical = float(kSamples) / sum(closeness) - matching.colour_sigma;
-  const float per_difference = 1.f / (matching.colour_sigma + kBusyTexture * typical);
+  const float typical = float(kSamples) / sum(closeness) - colour_sigma;
+  const float per_difference = 1.f / (colour_sigma + kBusyTexture * typical);
   Lanes total = 0.f, grey_total = 0.f, gx_total = 0.f, gy_total = 0.f;
   for (int k = 0; k < kSamples; k += kLanes) {
-    const Lanes distance = square(pattern(0, k)) + square(pattern(1, k));
-    const Lanes weight = falloff(load(window.weight + k) * per_difference + distance * kDistanceFalloff);
+    const Lanes weight = falloff(load(window.weight + k) * per_difference + load(remoteness + k));
     store(window.weight + k, weight);
     total = total + weight, grey_total = mul_add(weight, load(window.grey + k), grey_total);
     gx_total = mul_add(weight, load(window.gradient_x + k), gx_total);

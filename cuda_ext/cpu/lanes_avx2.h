@@ -63,8 +63,28 @@ ELASTICMVS_INLINE Lanes bit_field(Words a) {
   return _mm256_cvtepi32_ps(_mm256_and_si256(_mm256_srli_epi32(a.v, kShift), _mm256_set1_epi32((1 << kCount) - 1)));
 }
 
+template <int kWords = 1>
 ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
-  return {_mm256_i32gather_epi32(static_cast<const int*>(base), index.v, 4)};
+  return {
+      _mm256_i32gather_epi32(static_cast<const int*>(base), _mm256_mullo_epi32(index.v, _mm256_set1_epi32(kWords)), 4)};
+}
+
+ELASTICMVS_INLINE __m256i byte_gaps(Words a, uint32_t b) {
+  const __m256i other = _mm256_set1_epi32(int(b));
+  return _mm256_or_si256(_mm256_subs_epu8(a.v, other), _mm256_subs_epu8(other, a.v));
+}
+
+ELASTICMVS_INLINE Lanes dot_bytes(__m256i bytes, __m256i signed_bytes) {
+  return to_float({_mm256_madd_epi16(_mm256_maddubs_epi16(bytes, signed_bytes), _mm256_set1_epi16(1))});
+}
+
+ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, uint32_t b) {
+  return dot_bytes(byte_gaps(a, b), _mm256_set1_epi8(1));
+}
+
+ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, uint32_t b) {
+  const __m256i gaps = _mm256_min_epu8(byte_gaps(a, b), _mm256_set1_epi8(127));
+  return dot_bytes(gaps, gaps);
 }
 
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { return _mm256_i32gather_ps(base, index.v, 4); }

@@ -20,9 +20,9 @@ constexpr int kCellsPerLaunch = 1 << 19;  // short enough for a desktop's watchd
 // __grid_constant__ lets threads index the job's sources in place, without a copy each.
 template <class Job>
 __global__ void __launch_bounds__(kBlockWidth* kBlockHeight)
-    run_band(const __grid_constant__ Job job, int begin, int end) {
+    run_band(const __grid_constant__ Job job, int columns, int begin, int end) {
   const int column = blockIdx.x * blockDim.x + threadIdx.x, row = begin + blockIdx.y * blockDim.y + threadIdx.y;
-  if (column < job.extent.width && row < end) run(job, column, row);
+  if (column < columns && row < end) run(job, column, row);
 }
 
 void check(cudaError_t status) {
@@ -42,13 +42,15 @@ std::string why_unusable() {
 
 template <class Job>
 void launch(const Job& job, int device, uintptr_t stream) {
-  static_assert(sizeof(Job) + 2 * sizeof(int) <= 4096, "kernel arguments are limited to 4 KB");
+  static_assert(sizeof(Job) + 3 * sizeof(int) <= 4096, "kernel arguments are limited to 4 KB");
   check(cudaSetDevice(device));
+  const int columns = calls_per_row(job);
   const int band = kBlockHeight * std::max(1, kCellsPerLaunch / (kBlockHeight * job.extent.width));
   for (int begin = 0; begin < job.extent.height; begin += band) {
     const int end = std::min(begin + band, job.extent.height);
-    const dim3 grid(blocks(job.extent.width, kBlockWidth), blocks(end - begin, kBlockHeight));
-    run_band<<<grid, dim3(kBlockWidth, kBlockHeight), 0, reinterpret_cast<cudaStream_t>(stream)>>>(job, begin, end);
+    const dim3 grid(blocks(columns, kBlockWidth), blocks(end - begin, kBlockHeight));
+    run_band<<<grid, dim3(kBlockWidth, kBlockHeight), 0, reinterpret_cast<cudaStream_t>(stream)>>>(job, columns, begin,
+                                                                                                   end);
     check(cudaGetLastError());
   }
 }
@@ -56,7 +58,7 @@ void launch(const Job& job, int device, uintptr_t stream) {
 template <class Job>
 void run_on_host(const Job& job) {
   for (int row = 0; row < job.extent.height; ++row)
-    for (int column = 0; column < job.extent.width; ++column) run(job, column, row);
+    for (int column = 0; column < calls_per_row(job); ++column) run(job, column, row);
 }
 
 #define ELASTICMVS_INSTANTIATE(Job)                 \

@@ -28,8 +28,9 @@ T field(nb::handle owner, const char* name) {
 }
 
 template <class T>
-using ScalarOf = std::conditional_t<std::is_same_v<T, Texel>, int16_t,
-                                    std::conditional_t<std::is_same_v<T, Colour>, uint8_t, float>>;
+using ScalarOf =
+    std::conditional_t<std::is_same_v<T, Texel>, int16_t,
+                       std::conditional_t<std::is_same_v<T, Colour> || std::is_same_v<T, Part>, uint8_t, float>>;
 
 template <class A, class B>
 void require_same_size(const Map<A>& a, const Map<B>& b, const char* name) {
@@ -58,7 +59,7 @@ class Reader {
         name, "is too small or too large");
     require(reinterpret_cast<uintptr_t>(values.data()) % alignof(T) == 0, name, "is not aligned");
     held_.emplace_back(values);
-    return {reinterpret_cast<T*>(values.data()), int(width), int(height), 1.f};
+    return {reinterpret_cast<T*>(values.data()), int(width), int(height), 1.f, 1.f};
   }
 
   template <class T>
@@ -66,13 +67,29 @@ class Reader {
     Map<T> map = array<T>(object.attr("values"), name);
     const int step = field<int>(object, "step");
     require(step >= 1 && step <= 4096, name, "has a step outside 1 to 4096");
-    map.step = float(step);
+    map.step = float(step), map.per_step = 1.f / float(step);
     return map;
   }
 
   template <class T>
   Map<T> optional_grid(nb::handle object, const char* name) {
     return object.is_none() ? Map<T>{} : grid<T>(object, name);
+  }
+
+  // None, or a grid of the same size as `like`.
+  template <class T, class Other>
+  Map<T> matching_grid(nb::handle object, const char* name, const Map<Other>& like) {
+    const Map<T> map = optional_grid<T>(object, name);
+    if (map.data) require_same_size(map, like, name);
+    return map;
+  }
+
+  // An array with the height and width of `like`.
+  template <class T, class Other>
+  Map<T> matching_array(nb::handle object, const char* name, const Map<Other>& like, size_t channels = 0) {
+    const Map<T> map = array<T>(object, name, channels);
+    require_same_size(map, like, name);
+    return map;
   }
 
   Frame frame(nb::handle object) {
@@ -82,6 +99,7 @@ class Reader {
     frame.texels = grid<const Texel>(object.attr("texels"), "texels");
     frame.colours = grid<const Colour>(object.attr("colours"), "colours");
     require_same_size(frame.texels, frame.colours, "colours");
+    frame.parts = matching_grid<const Part>(object.attr("parts"), "parts", frame.colours);
     const nb::list sources(object.attr("sources"));
     require(sources.size() >= 1 && sources.size() <= kMaxSources, "sources", "are missing or too many");
     frame.sources.count = int(sources.size());
@@ -93,8 +111,10 @@ class Reader {
     Witnesses witnesses{};
     for (nb::handle view : list) {
       require(witnesses.count < kMaxSources, "witnesses", "are too many");
-      witnesses.views[witnesses.count++] = {link(view.attr("link")),
-                                            array<const float>(view.attr("depth"), "witness depth"),
+      const auto depth = array<const float>(view.attr("depth"), "witness depth");
+      const nb::object given = view.attr("confidence");
+      const auto confidence = given.is_none() ? depth : matching_array<const float>(given, "witness confidence", depth);
+      witnesses.views[witnesses.count++] = {link(view.attr("link")), depth, confidence,
                                             field<float>(view, "footprint")};
     }
     return witnesses;
@@ -119,7 +139,7 @@ class Reader {
 
   static Agreement agreement(nb::handle object) {
     return {field<float>(object, "max_reprojection"), field<float>(object, "max_depth_error"),
-            field<float>(object, "min_sine"), field<int>(object, "min_views")};
+            field<float>(object, "min_sine"), field<float>(object, "min_support"), field<int>(object, "min_views")};
   }
 
  private:

@@ -77,12 +77,13 @@ def reporting() -> Iterator[Progress]:
         log.removeHandler(handler)
 
 
-def print_summary(summary: Summary, remark: str) -> None:
+def describe(summary: Summary) -> str:
     stages = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in summary.seconds.items())
     memory = f"; peak memory {summary.peak_memory_mb} MB" if summary.peak_memory_mb else ""
-    print(f"{summary.points:,} points from {summary.views} views in {summary.cloud}")
-    print(f"{sum(summary.seconds.values()):.1f} s ({stages}){memory}")
+    lines = [
+        f"{summary.points:,} points from {summary.views} views in {summary.cloud}",
+        f"{sum(summary.seconds.values()):.1f} s ({stages}){memory}",
+    ]
     if summary.left_out:
-        print(f"Left out: {', '.join(summary.left_out)}")
-    if remark:
-        print(remark)
+        lines.append(f"Left out: {', '.join(summary.left_out)}")
+    return "\n".join(lines)

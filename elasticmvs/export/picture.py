@@ -26,3 +26,12 @@ def draw_cloud(positions: Array, colours: Array, camera: Camera) -> Array:
     picture = np.full((camera.height * camera.width, 3), BACKGROUND, np.uint8)
     picture[cells] = colours[seen[nearest], ::-1]
     return picture.reshape(camera.height, camera.width, 3)
+
+
+def draw_parts(vectors: Array) -> Array:
+    """BGR: the three main directions of an embedding (height, width, dimensions), as colours."""
+    centred = vectors - vectors.mean((0, 1))
+    flat = centred.reshape(-1, centred.shape[-1])
+    main = centred @ np.linalg.eigh(flat.T @ flat)[1][:, -3:]
+    picture: Array = (128 + 60 * main / (main.std((0, 1)) + 1e-6)).clip(0, 255).astype(np.uint8)
+    return picture

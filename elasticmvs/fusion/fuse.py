@@ -14,7 +14,7 @@ from elasticmvs.scene.camera import Camera
 from elasticmvs.scratch import Scratch
 from elasticmvs.work import Progress, cached, in_order
 
-DEPTH_CACHE_BYTES = 256 << 20
+DEPTH_CACHE_BYTES = 320 << 20
 
 
 class MapSource(Protocol):
@@ -83,14 +83,14 @@ class Fusion:
             yield points
 
     def find_agreement(self, progress: Progress) -> None:
-        confident_depth = cached(self.confident_depth, DEPTH_CACHE_BYTES, lambda depth: int(depth.nbytes))
+        confident_depth = cached(self.confident_depth, DEPTH_CACHE_BYTES, lambda maps: 2 * int(maps[0].nbytes))
 
         def agree(index: int) -> tuple[int, int]:
-            depth, neighbours = confident_depth(index), self.neighbours[index]
-            witnesses = [self.witness(index, other, confident_depth(other)) for other in neighbours]
+            (depth, confidence), neighbours = confident_depth(index), self.neighbours[index]
+            witnesses = [self.witness(index, other, *confident_depth(other)) for other in neighbours]
             options = replace(self.options, min_views=min(self.options.min_views, len(neighbours) + 1))
             agreed = self.backend.empty(*depth.shape)
-            self.backend.kernels.agree(self.cameras[index].pinhole, options, witnesses, depth, agreed)
+            self.backend.kernels.agree(self.cameras[index].pinhole, options, witnesses, depth, confidence, agreed)
             self.scratch.put("agreed", index, agreed)
             return int((depth > 0).sum()), int((agreed > 0).sum())
 
@@ -99,15 +99,17 @@ class Fusion:
             self.tally.agreed += agreed
             progress("Fusion", 0.5 * (index + 1) / len(self.cameras))
 
-    def confident_depth(self, index: int) -> DeviceArray:
-        confident = self.maps.confidence(index) >= self.options.min_confidence
-        return self.backend.upload(np.where(confident, self.maps.depth(index), np.float32(0)))
+    def confident_depth(self, index: int) -> tuple[DeviceArray, DeviceArray]:
+        """The depth, with 0 where it is not confident, and the confidence."""
+        confidence = self.maps.confidence(index)
+        depth = np.where(confidence >= self.options.min_confidence, self.maps.depth(index), np.float32(0))
+        return self.backend.upload(depth), self.backend.upload(confidence)
 
-    def witness(self, index: int, other: int, depth: DeviceArray) -> Witness:
+    def witness(self, index: int, other: int, depth: DeviceArray, confidence: DeviceArray | None = None) -> Witness:
         camera, other_camera = self.cameras[index], self.cameras[other]
         # Rectified cameras tie at every point, so the earlier view counts as a shade finer.
         footprint = camera.focal / other_camera.focal * 1.00002 ** (other - index)
-        return Witness(camera.link_to(other_camera), depth, footprint)
+        return Witness(camera.link_to(other_camera), depth, confidence, footprint)
 
     def points_of(self, index: int) -> Points:
         camera, agreed = self.cameras[index], self.scratch.get("agreed", index)

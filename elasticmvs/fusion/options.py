@@ -14,22 +14,25 @@ class FusionOptions:
     Args:
         min_confidence: Pixels of lower confidence neither give nor confirm a point.
         min_views: Views that must agree on a point, its own included. A view with fewer neighbours needs them all.
+        min_support: Least sum of their confidences, less those of the views that see through the point.
         max_reprojection: Largest forward-backward reprojection error between agreeing views, in pixels.
         max_depth_error: Largest difference in depth between them, as a share of the depth.
         min_angle: Some agreeing view must see the point from this far apart, in degrees.
         crop: Keep only the points in this box of world coordinates: [x_min, y_min, z_min, x_max, y_max, z_max].
     """
 
-    min_confidence: float = 0.1
-    min_views: int = 3
-    max_reprojection: float = 1.5
-    max_depth_error: float = 0.007
+    min_confidence: float = 0.15
+    min_views: int = 2
+    min_support: float = 0.9
+    max_reprojection: float = 2.5
+    max_depth_error: float = 0.012
     min_angle: float = 1.0
     crop: tuple[float, float, float, float, float, float] | None = None
 
     def __post_init__(self) -> None:
         require_between("fusion.min_confidence", self.min_confidence, 0, 1)
         require_between("fusion.min_views", self.min_views, 2, MAX_SOURCES + 1)
+        require_between("fusion.min_support", self.min_support, 0, MAX_SOURCES + 1)
         require_between("fusion.max_reprojection", self.max_reprojection, 0.01, 100)
         require_between("fusion.max_depth_error", self.max_depth_error, 1e-6, 0.5)
         require_between("fusion.min_angle", self.min_angle, 0, 60)

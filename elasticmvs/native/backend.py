@@ -29,8 +29,8 @@ class Backend:
     def __str__(self) -> str:
         return f"the CPU ({self.instruction_set}, {self.threads} thread{'s' * (self.threads > 1)})"
 
-    def empty(self, *shape: int) -> DeviceArray:
-        return np.empty(shape, np.float32)
+    def empty(self, *shape: int, dtype: str = "float32") -> DeviceArray:
+        return np.empty(shape, dtype)
 
     def upload(self, array: Array) -> DeviceArray:
         return array

@@ -20,8 +20,8 @@ class TorchBackend(Backend):
     def __str__(self) -> str:
         return f"the GPU ({self.label})"
 
-    def empty(self, *shape: int) -> DeviceArray:
-        return self.torch.empty(shape, dtype=self.torch.float32, device=self.device)
+    def empty(self, *shape: int, dtype: str = "float32") -> DeviceArray:
+        return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=self.device)
 
     def upload(self, array: Array) -> DeviceArray:
         return self.torch.from_numpy(array).to(self.device)

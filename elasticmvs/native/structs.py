@@ -32,6 +32,7 @@ class Frame:
     texels: Grid  # int16: 128 x the grey level of a pixel, and of the one below
     colours: Grid  # uint8: three channels and one unused
     sources: list[Source]
+    parts: Grid | None = None  # uint8: 128 + 127 x a unit vector of 8 dimensions
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,29 @@ class Sweep:
     reach: float  # share of the depth range that a perturbation may cross
     edges_only: bool
     measurements: Grid | None
+    anchors: Grid | None = None
+    guides: Grid | None = None  # each node's part's plane, and its strength
+    origins: DeviceArray | None = None  # (rows, columns, 2 K_p): receives the pixels that candidates come from
+
+
+@dataclass(frozen=True)
+class Grading:
+    reprojection_sigma: float  # pixels
+    normal_sigma: float  # radians
+    guides: Grid | None = None
 
 
 @dataclass(frozen=True)
 class Witness:
     link: Array
     depth: DeviceArray
+    confidence: DeviceArray | None  # only `agree` reads it
     footprint: float  # its pixel's size at unit depth, over the reference's
+
+
+@dataclass(frozen=True)
+class Convolution:
+    weights: DeviceArray  # (kernel * kernel * inputs + 1, outputs); the last row is the bias
+    kernel: int
+    stride: int
+    relu: bool

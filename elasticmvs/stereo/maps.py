@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from elasticmvs.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
 class DepthMaps:
+    step: int  # pixels between cells; 1 once every pass has run
     depth: Array  # (height, width) float32
     normals: Array  # (height, width, 3) float32, unit length, in the camera's frame
     factors: Array  # (height, width, 3) float32: c_pho, c_geo and c_smo, each from 0 to 1
@@ -15,3 +18,8 @@ class DepthMaps:
     def confidence(self) -> Array:
         product: Array = self.factors[..., 0] * self.factors[..., 1] * self.factors[..., 2]
         return product
+
+    def thinned_to(self, step: int) -> "DepthMaps":
+        """`step` is a multiple of its own."""
+        kept = np.s_[:: step // self.step, :: step // self.step]
+        return DepthMaps(step, self.depth[kept], self.normals[kept], self.factors[kept])

@@ -29,7 +29,7 @@ class StereoOptions:
         colour_sigma: Colour difference, summed over the channels, at which a window's sample weighs 1/e.
             Busy texture widens it.
         geometric_weight: Cost per pixel of forward-backward reprojection error.
-        smoothness: Cost of leaving the surface of like-coloured neighbours.
+        smoothness: Share by which a plane's cost rises when it leaves the surface of similar neighbours.
         reprojection_sigma: Scale of c_geo, in pixels.
         normal_sigma: Scale of c_smo, in degrees.
     """
@@ -39,10 +39,10 @@ class StereoOptions:
     propagated: int | None = None
     perturbed: int | None = None
     spacing: int | None = None
-    noise: float = 0.35
+    noise: float = 0.3
     colour_sigma: float = 8.0
     geometric_weight: float = 0.012
-    smoothness: float = 0.08
+    smoothness: float = 0.25
     reprojection_sigma: float = 1.5
     normal_sigma: float = 30.0
 

@@ -3,37 +3,31 @@
 A pass reads only what the pass before it stored, so the order of the views never changes the result.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
+from elasticmvs.arrays import Array
 from elasticmvs.native.backend import Backend
-from elasticmvs.native.structs import Frame, Grid, Matching, Source, Sweep
+from elasticmvs.native.structs import Frame, Grid, Source
 from elasticmvs.scene.photos import load_photo
 from elasticmvs.scene.view import View
 from elasticmvs.scratch import Scratch
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.pyramid import build_level
+from elasticmvs.stereo.pyramid import build_level, part_bytes
 from elasticmvs.stereo.schedule import Pass, plan_passes
-from elasticmvs.work import Progress, cached, in_order
+from elasticmvs.stereo.view_pass import ViewPass
+from elasticmvs.work import Progress, cached, in_order, silent
+
+Embed = Callable[[Array], tuple[Array, int]]
+"""From a photo to unit vectors (rows, columns, 8), and the pixels between them."""
+
+Deliver = Callable[[int, DepthMaps], None]
+"""Takes a view's position and its maps. It is called from several threads."""
 
 LEVEL_CACHE_BYTES = 320 << 20
-NOISE_DECAY = 0.7  # white noise would fall as 1 / step, but a photo's noise is correlated
-
-
-def matching_for(options: StereoOptions, stage: Pass) -> Matching:
-    assert options.propagated is not None and options.perturbed is not None
-    return Matching(
-        noise=options.noise / stage.image_step**NOISE_DECAY,
-        colour_sigma=options.colour_sigma,
-        geometric_weight=options.geometric_weight,
-        smoothness=options.smoothness,
-        propagated=4 if stage.edges_only else options.propagated,
-        perturbed=0 if stage.edges_only else options.perturbed,
-    )
 
 
 class PatchMatch:
@@ -42,68 +36,76 @@ class PatchMatch:
     def __init__(self, views: Sequence[View], options: StereoOptions, seed: int, backend: Backend, scratch: Scratch):
         self.views, self.options, self.seed, self.backend, self.scratch = views, options, seed, backend, scratch
         self.passes = plan_passes([view.camera for view in views], options)
+        self.passes_done = 0
+        self.part_steps: list[int] = []  # per view; empty without parts
         self.level = cached(
             lambda index, step: build_level(load_photo(views[index]), step, backend),
             LEVEL_CACHE_BYTES,
             lambda level: level.nbytes,
         )
 
-    def run(self, deliver: Callable[[int, DepthMaps], None], progress: Progress) -> None:
-        """Calls `deliver` with each view's position and maps, from several threads."""
-        indices = range(len(self.views))
-        total, done = sum(stage.work for stage in self.passes) * len(indices), 0
-        for number, stage in enumerate(self.passes):
-            for _ in in_order(partial(self.visit, number, deliver), indices, self.backend.threads):
-                done += stage.work
-                progress("Depth maps", done / total)
-            self.scratch.discard(f"pass{number - 1}")
+    def use_parts(self, embed: Embed, progress: Progress = silent) -> None:
+        """The passes that are still to come use these parts."""
 
-    def visit(self, number: int, deliver: Callable[[int, DepthMaps], None], index: int) -> None:
-        frame = self.frame(number, index)
-        nodes = self.improve(number, index, frame)
+        def store(index: int) -> int:
+            vectors, step = embed(load_photo(self.views[index]))
+            self.scratch.put("parts", index, self.backend.upload(part_bytes(vectors)))
+            return step
+
+        self.part_steps = []
+        for step in in_order(store, range(len(self.views)), self.backend.threads):
+            self.part_steps.append(step)
+            progress("Parts", len(self.part_steps) / len(self.views))
+
+    def run(self, deliver: Deliver, progress: Progress = silent, passes_left: int = 0) -> None:
+        """Goes on until `passes_left` remain, and delivers the maps as they are then."""
+        indices, stop = range(len(self.views)), len(self.passes) - passes_left
+        total = sum(stage.work for stage in self.passes[self.passes_done : stop]) * len(indices)
+        done = 0
+        for number in range(self.passes_done, stop):
+            visit = partial(self.visit, number, deliver if number + 1 == stop else None)
+            for _ in in_order(visit, indices, self.backend.threads):
+                done += self.passes[number].work
+                progress("Draft depth maps" if passes_left else "Depth maps", done / total)
+            self.scratch.discard(f"pass{number - 1}")
+        self.passes_done = stop
+
+    def visit(self, number: int, deliver: Deliver | None, index: int) -> None:
+        view_pass = self.begin(number, index)
+        for iteration in range(self.passes[number].iterations):
+            view_pass.iterate(iteration)
         if number + 1 < len(self.passes):
-            self.scratch.put(f"pass{number}", index, nodes.values)
-        else:
-            deliver(index, self.finish(frame, nodes))
+            self.scratch.put(f"pass{number}", index, view_pass.nodes.values)
+        if deliver:
+            deliver(index, view_pass.maps())
+
+    def begin(self, number: int, index: int) -> ViewPass:
+        """Its planes start from the pass before, or at random."""
+        stage = self.passes[number]
+        seeds = np.random.SeedSequence([self.seed, index, number])
+        start = self.stored_nodes(number - 1, index) if number else None
+        frame, camera = self.frame(index, stage, number - 1 if stage.geometric else None), self.views[index].camera
+        return ViewPass(frame, camera, stage, start, self.options, seeds, self.backend)
 
     def stored_nodes(self, number: int, index: int) -> Grid:
         return Grid(self.scratch.get(f"pass{number}", index), self.passes[number].node_step)
 
-    def frame(self, number: int, index: int) -> Frame:
-        view, stage = self.views[index], self.passes[number]
+    def frame(self, index: int, stage: Pass, earlier: int | None) -> Frame:
+        """With the sources' planes from the pass `earlier`."""
+        view = self.views[index]
         assert view.depth_range
         sources = [
             Source(
                 view.camera.link_to(self.views[other].camera),
                 self.level(other, stage.image_step).texels,
-                self.stored_nodes(number - 1, other) if stage.geometric else None,
+                None if earlier is None else self.stored_nodes(earlier, other),
             )
             for other in view.sources[: self.options.sources]
         ]
-        level = self.level(index, stage.image_step)
-        return Frame(view.camera.pinhole, *view.depth_range, level.texels, level.colours, sources)
-
-    def improve(self, number: int, index: int, frame: Frame) -> Grid:
-        """The view's planes after one pass: (rows, columns, 4) of w, its two slopes, and c_pho."""
-        stage, camera, kernels = self.passes[number], self.views[index].camera, self.backend.kernels
-        matching = matching_for(self.options, stage)
-        keys = np.random.SeedSequence([self.seed, index, number]).generate_state(stage.iterations + 1).tolist()
-        shape = math.ceil(camera.height / stage.node_step), math.ceil(camera.width / stage.node_step), 4
-        nodes = Grid(self.backend.empty(*shape), stage.node_step)
-        measurements = None if stage.edges_only else Grid(self.backend.empty(*shape), stage.node_step)
-        if number == 0:
-            kernels.scatter(frame, keys[-1], nodes)
-        else:
-            kernels.upsample(frame, self.stored_nodes(number - 1, index), nodes)
-        for iteration in range(stage.iterations):
-            sweep = Sweep(keys[iteration], stage.reach / 2**iteration, stage.edges_only, measurements)
-            kernels.sweep(frame, matching, sweep, nodes)
-            if measurements:
-                kernels.pool(frame, measurements, nodes)
-        return nodes
-
-    def finish(self, frame: Frame, nodes: Grid) -> DepthMaps:
-        backend, options, size = self.backend, self.options, nodes.values.shape[:2]
-        maps = backend.empty(*size), backend.empty(*size, 3), backend.empty(*size, 3)
-        backend.kernels.confidence(frame, options.reprojection_sigma, math.radians(options.normal_sigma), nodes, *maps)
-        return DepthMaps(*map(backend.download, maps))
+        level, parts = self.level(index, stage.image_step), None
+        if self.part_steps:
+            parts = Grid(self.backend.empty(*level.colours.values.shape[:2], 8, dtype="uint8"), stage.image_step)
+            self.backend.kernels.sharpen(
+                level.colours, Grid(self.scratch.get("parts", index), self.part_steps[index]), parts
+            )
+        return Frame(view.camera.pinhole, *view.depth_range, level.texels, level.colours, sources, parts)

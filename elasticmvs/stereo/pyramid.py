@@ -30,3 +30,8 @@ def build_level(photo: Array, step: int, backend: Backend) -> Level:
     texels = cv2.merge([grey, np.concatenate([grey[1:], grey[-1:]])]).view(np.int16)
     colours = cv2.cvtColor(photo, cv2.COLOR_BGR2BGRA)
     return Level(Grid(backend.upload(texels), step), Grid(backend.upload(colours), step))
+
+
+def part_bytes(vectors: Array) -> Array:
+    """Unit vectors (rows, columns, 8), as the kernels read them."""
+    return cv2.convertScaleAbs(vectors, alpha=127, beta=128)

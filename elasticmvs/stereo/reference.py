@@ -16,10 +16,13 @@ from elasticmvs.scene.camera import Camera
 PATTERN_X = 0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1
 PATTERN_Y = 0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1
 UNSEEN = 2.0
-MOST_FORESHORTENING = 5.0
+MOST_FORESHORTENING = 8.0
 BUSY_TEXTURE = 0.5
 DISTANCE_FALLOFF = 0.03
 OFF_CENTRE_FALLOFF = 0.1
+PART_FALLOFF = 1.0
+UNINFORMED = 0.1
+EXCESS_FALLOFF, MISMATCH_FALLOFF = 10.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Photo:
     camera: Camera
     grey: Tensor  # levels from 0 to 255
     colour: Tensor  # (height, width, 3)
+    parts: Tensor | None = None  # (height, width, 8)
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,10 @@ def open_window(photo: Photo, colour_sigma: float) -> Window:
     x, y = pixels.long().unbind(-1)
     differences = (photo.colour[y, x] - photo.colour[:, :, None]).abs().sum(-1)
     typical = 1 / (1 / (differences + colour_sigma)).mean(-1, keepdim=True) - colour_sigma
-    weights = falloff(differences / (colour_sigma + BUSY_TEXTURE * typical) + DISTANCE_FALLOFF * (pattern**2).sum(-1))
+    unlike = differences / (colour_sigma + BUSY_TEXTURE * typical) + DISTANCE_FALLOFF * (pattern**2).sum(-1)
+    if photo.parts is not None:
+        unlike += PART_FALLOFF * (photo.parts[y, x] - photo.parts[:, :, None]).square().clamp(max=1).sum(-1)
+    weights = falloff(unlike)
     return Window(photo, pixels, weights / weights.sum(-1, keepdim=True))
 
 
@@ -121,22 +128,51 @@ def mean_of_best_two(values: Sequence[Tensor]) -> Tensor:
     return torch.stack(list(values)).topk(min(2, len(values)), dim=0).values.mean(0)
 
 
-def texture_offset(window: Window) -> Tensor:
-    """(height, width, 2): the centre of the gradients that no change of gain or offset explains."""
+def gradients(window: Window) -> Tensor:
+    """(height, width, 32, 2): the part of the photo's gradient that no change of gain or offset explains."""
     padded = pad(window.photo.grey[None], (1, 1, 1, 1), "replicate")[0]
-    grey, energy = window.centred(window.samples(window.photo.grey)), torch.zeros_like(window.weights)
+    grey, both = window.centred(window.samples(window.photo.grey)), []
     for difference in (padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]):
         gradient = window.centred(window.samples(difference / 2))
-        gain = window.mean(gradient * grey) / (window.mean(grey**2) + 1e-7)
-        energy += window.weights * (gradient - gain * grey) ** 2
+        both.append(gradient - grey * window.mean(gradient * grey) / (window.mean(grey**2) + 1e-7))
+    return torch.stack(both, -1)
+
+
+def centredness(window: Window) -> Tensor:
+    """1 where the window's texture lies around its centre, and less as it lies to one side."""
+    energy = window.weights * gradients(window).square().sum(-1)
     offsets = window.pixels - torch.from_numpy(window.photo.camera.pixel_grid())[:, :, None]
-    return (energy[..., None] * offsets).sum(-2) / (energy.sum(-1, keepdim=True) + 1e-10)
+    centre = (energy[..., None] * offsets).sum(-2) / (energy.sum(-1, keepdim=True) + 1e-10)
+    return falloff(OFF_CENTRE_FALLOFF * centre.square().sum(-1))
 
 
-def photo_confidence(window: Window, correlations: Sequence[Tensor]) -> Tensor:
-    """c_pho, from one map of correlations per source."""
-    centredness = falloff(OFF_CENTRE_FALLOFF * texture_offset(window).square().sum(-1))
-    return mean_of_best_two([correlation.clamp(0, 1) for correlation in correlations]) * centredness
+def slide(surface: Surface, source: Camera) -> Tensor:
+    """(height, width, 2): how far the source's patch slides over the reference per unit of inverse depth."""
+    camera, nudge = surface.camera, 1e-7
+    centres, eye = torch.from_numpy(camera.pixel_grid()), into(camera, source, torch.zeros(3, dtype=torch.float64))
+    directions, depth = rays(camera, centres), surface.depth[..., None]
+    landed = eye + on_plane(directions / (1 / depth + nudge) - eye, directions * depth - eye, surface.normals)
+    return (project(camera, landed) - centres) / nudge
+
+
+def information(window: Window, surface: Surface, sources: Sequence[Camera], costs: Tensor, noise: float) -> Tensor:
+    """1 / variance of the depth, in pixels of disparity. `costs` is (sources, height, width)."""
+    variance = window.mean(window.centred(window.samples(window.photo.grey)) ** 2)[..., 0]
+    excess = (costs + mean_of_best_two(list(-costs.clamp(max=1)))).clamp(min=0)
+    view_weights = falloff(EXCESS_FALLOFF * excess + MISMATCH_FALLOFF * costs) * (costs < UNSEEN)
+    changes = [(gradients(window) * slide(surface, source)[:, :, None]).sum(-1) for source in sources]
+    curvatures = torch.stack([window.mean(change**2)[..., 0] for change in changes])
+    per_w = (view_weights * curvatures / (2 * (variance + noise**2) * costs + noise**2)).sum(0)
+    far_away = Surface(surface.camera, torch.full_like(variance, 1e7), rays(surface.camera, window.pixels[:, :, 0]))
+    return per_w / torch.stack([slide(far_away, source).square().sum(-1) for source in sources]).mean(0)
+
+
+def photo_confidence(window: Window, surface: Surface, sources: Sequence[Photo], noise: float) -> Tensor:
+    """c_pho, before any geometric term."""
+    costs, correlations = zip(*(match_window(window, source, surface, noise) for source in sources), strict=True)
+    known = information(window, surface, [source.camera for source in sources], torch.stack(costs), noise)
+    best = mean_of_best_two([correlation.clamp(0, 1) for correlation in correlations])
+    return best * centredness(window) * known / (known + UNINFORMED)
 
 
 def reprojection_error(surface: Surface, source: Surface) -> Tensor:

@@ -9,9 +9,9 @@ from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Frame, Grid, Source
 from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.patchmatch import matching_for
 from elasticmvs.stereo.pyramid import build_level
 from elasticmvs.stereo.schedule import Pass
+from elasticmvs.stereo.view_pass import matching_for
 
 SIZE = 48
 TOLERANCE = 0.01

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -37,11 +38,23 @@ def noise(points: Array) -> Array:
 class Material:
     colour: Triple  # BGR, from 0 to 1
     contrast: float = 0.0  # 0 is plain
-    grain: float = 0.03  # size of the finest pattern, in scene units
+    grain: float | Triple = 0.03  # size of the finest pattern, in scene units; per axis for streaks
+    pattern: Literal["noise", "blotches", "tiles"] = "noise"
+    second_colour: Triple = (0.1, 0.1, 0.1)  # of the blotches or tiles
+    gloss: float = 0.0
+    glows: bool = False  # takes no shading, like sky or a studio's backdrop
 
     def albedo(self, points: Array) -> Array:
         if not self.contrast:
             return np.broadcast_to(self.colour, points.shape)
-        pattern = noise(points / self.grain) + 0.7 * noise(points / (3.1 * self.grain) + 11)
-        albedo: Array = np.multiply.outer(np.maximum(1 + self.contrast * pattern, 0.05), self.colour)
-        return albedo
+        scaled = points / self.grain
+        if self.pattern == "tiles":
+            other = np.floor(scaled / 5 + 0.37).sum(1) % 2
+        else:
+            other = noise(scaled) + 0.7 * noise(scaled / 3.1 + 11)
+        if self.pattern == "noise":
+            albedo = np.multiply.outer(np.maximum(1 + self.contrast * other, 0.05), self.colour)
+        else:
+            share = (other * 6).clip(0, 1) * self.contrast
+            albedo = self.colour + np.multiply.outer(share, np.subtract(self.second_colour, self.colour))
+        return np.asarray(albedo)

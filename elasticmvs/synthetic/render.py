@@ -1,4 +1,4 @@
-"""A small ray caster: exact depth, smooth edges, and shading that is the same from every side."""
+"""A small ray caster: exact depth, smooth edges, and soft shading."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from elasticmvs.arrays import Array
 from elasticmvs.scene.camera import Camera
 from elasticmvs.synthetic.materials import Material
+from elasticmvs.synthetic.shading import highlight_at, light_at
 from elasticmvs.synthetic.shapes import Shape, Triple, length
 
 EDGE_OFFSETS = np.array([[-1, -3], [3, -1], [1, 3], [-3, 1]]) / 8  # extra rays within a pixel on an edge
@@ -19,6 +20,8 @@ class World:
     things: Sequence[tuple[Shape, Material]]
     lamp: Triple
     backdrop: Triple = (0.3, 0.3, 0.3)
+    ambient: float = 0.4  # the share of the light that does not come straight from the lamp
+    softness: float = 0.0  # how far corners darken, in scene units; 0 also turns shadows off
 
 
 def look_at(position: Triple, target: Triple, focal: float, width: int, height: int) -> Camera:
@@ -31,30 +34,57 @@ def look_at(position: Triple, target: Triple, focal: float, width: int, height: 
     return Camera(intrinsics, cam_from_world, width, height)
 
 
-def trace(world: World, origin: Array, directions: Array) -> tuple[Array, Array, Array]:
-    """Per ray: linear colour (n, 3), depth (0 for a miss), and the position of the thing hit (-1 for a miss)."""
+def first_hits(shapes: Sequence[Shape], origin: Array, directions: Array) -> tuple[Array, Array]:
+    """Per ray: the depth and the position of the shape that it hits; 0 and -1 for a miss."""
     depth, owner = np.full(len(directions), np.inf), np.full(len(directions), -1)
-    for index, (shape, _) in enumerate(world.things):
-        hit = shape.hit(origin, directions)
-        owner[hit < depth] = index
-        depth = np.minimum(depth, hit)
-    colour = np.full(directions.shape, world.backdrop)
-    for index, (shape, material) in enumerate(world.things):
-        rays = np.flatnonzero(owner == index)
-        points = origin + directions[rays] * depth[rays, None]
-        towards = world.lamp - points
-        facing = np.einsum("ij,ij->i", shape.normals(points), towards) / length(towards)
-        colour[rays] = material.albedo(points) * (0.4 + 0.6 * np.maximum(facing, 0))[:, None]
-    return colour, np.where(owner >= 0, depth, 0), owner
+    unit = directions / length(directions)[:, None]
+    for index, shape in enumerate(shapes):
+        towards = shape.centre - origin
+        tangent = towards @ towards - shape.radius**2
+        rays = np.flatnonzero(unit @ towards > (np.sqrt(tangent) if tangent > 0 else -np.inf))
+        hit = shape.hit(origin, directions.take(rays, axis=0))
+        nearer = hit < depth[rays]
+        depth[rays[nearer]], owner[rays[nearer]] = hit[nearer], index
+    return np.where(owner >= 0, depth, 0), owner
+
+
+class Exposure:
+    """What a camera sees of a world's shapes and light. It can be painted with any materials."""
+
+    def __init__(self, world: World, camera: Camera) -> None:
+        shapes, pixels = [shape for shape, _ in world.things], camera.pixel_grid().reshape(-1, 2)
+        self.size, self.backdrop = (camera.height, camera.width), world.backdrop
+        depth, owner = first_hits(shapes, camera.centre, camera.rays(pixels))
+        self.depth = depth.reshape(self.size)  # at the pixel centres; 0 where there is nothing
+
+        owners, cross = owner.reshape(self.size).astype(np.float32), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+        self.edges = np.flatnonzero(cv2.morphologyEx(owners, cv2.MORPH_GRADIENT, cross))
+        extra = (pixels[self.edges, None] + EDGE_OFFSETS).reshape(-1, 2)
+        extra_depth, extra_owner = first_hits(shapes, camera.centre, camera.rays(extra))
+        self.points = camera.unproject(np.concatenate([pixels, extra]), np.concatenate([depth, extra_depth]))
+        owner = np.concatenate([owner, extra_owner])
+        self.rays_of = [np.flatnonzero(owner == index) for index in range(len(shapes))]
+
+        normals = np.zeros_like(self.points)
+        for shape, rays in zip(shapes, self.rays_of, strict=True):
+            normals[rays] = shape.normals(self.points[rays])
+        self.light = light_at(self.points, normals, owner, shapes, world.lamp, world.ambient, world.softness)
+        self.highlight = highlight_at(self.points, normals, world.lamp, camera.centre)
+
+    def paint(self, materials: Sequence[Material], random: np.random.Generator) -> Array:
+        """A photo (height, width, 3) uint8 BGR with sensor noise."""
+        colour = np.full(self.points.shape, self.backdrop, np.float32)
+        for material, rays in zip(materials, self.rays_of, strict=True):
+            light = 1 if material.glows else self.light[rays, None]
+            colour[rays] = material.albedo(self.points[rays]) * light + material.gloss * self.highlight[rays, None]
+        colour, extra = np.split(colour, [self.depth.size])
+        count = len(EDGE_OFFSETS)
+        colour[self.edges] = (colour[self.edges] + extra.reshape(-1, count, 3).sum(1)) / (count + 1)
+        photo: Array = 255 * colour.clip(0, 1) ** (1 / 2.2) + 0.7 * random.standard_normal(colour.shape, np.float32)
+        return np.rint(photo).clip(0, 255).astype(np.uint8).reshape(*self.size, 3)
 
 
 def render(world: World, camera: Camera, random: np.random.Generator) -> tuple[Array, Array]:
-    """A photo (height, width, 3) uint8 BGR with sensor noise, and the depth at the pixel centres (0: nothing)."""
-    size, pixels = (camera.height, camera.width), camera.pixel_grid().reshape(-1, 2)
-    colour, depth, owner = trace(world, camera.centre, camera.rays(pixels))
-    owners = owner.reshape(size).astype(np.float32)
-    edges = np.flatnonzero(cv2.morphologyEx(owners, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
-    extra = trace(world, camera.centre, camera.rays((pixels[edges, None] + EDGE_OFFSETS).reshape(-1, 2)))[0]
-    colour[edges] = (colour[edges] + extra.reshape(-1, len(EDGE_OFFSETS), 3).sum(1)) / (len(EDGE_OFFSETS) + 1)
-    photo = 255 * colour.clip(0, 1) ** (1 / 2.2) + random.normal(0, 0.7, colour.shape)
-    return np.rint(photo).clip(0, 255).astype(np.uint8).reshape(*size, 3), depth.reshape(size)
+    """A photo in the world's own materials, and its exact depth."""
+    exposure = Exposure(world, camera)
+    return exposure.paint([material for _, material in world.things], random), exposure.depth

@@ -59,6 +59,11 @@ class Shape(ABC):
         moved: Array = (points - np.asarray(self.centre, points.dtype)) @ self.world_from_own.astype(points.dtype)
         return moved
 
+    @property
+    def radius(self) -> float:
+        """Of a ball around it."""
+        return float(np.linalg.norm(self.half))
+
     def hit(self, origin: Array, directions: Array) -> Array:
         """How many directions' lengths away each ray enters; infinite for a miss."""
         enter, leave = self.span(self.own(origin), directions @ self.world_from_own)

@@ -21,7 +21,7 @@ def stored_options(run):
 
 
 def test_command_equals_the_python_call_and_needs_no_optional_library(rendered, finished, tmp_path):
-    blocked = "import sys; sys.modules.update(dict.fromkeys(['pycolmap', 'open3d', 'torchvision']))"
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['pycolmap', 'open3d', 'torchvision', 'torch']))"
     program = f"{blocked}; import elasticmvs.__main__"
     words = [sys.executable, "-c", program, "reconstruct", rendered[0], "--out", "run"]
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True)

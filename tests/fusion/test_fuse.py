@@ -20,7 +20,7 @@ class ExactMaps:
         return self.depths[index]
 
     def confidence(self, index):
-        return np.full_like(self.depths[index], 0.5)
+        return np.full_like(self.depths[index], 0.6)
 
     def normals_at(self, index, pixels):
         return np.zeros((len(pixels), 3), np.float32)
@@ -64,7 +64,9 @@ def test_agreeing_views_are_averaged(backend, tmp_path):
     np.testing.assert_allclose(fused(side_by_side()[:2], maps, backend, tmp_path)[:, 1], -0.001, atol=1e-4)
 
 
-@pytest.mark.parametrize(("option", "passes", "fails"), [("min_confidence", 0.4, 0.6), ("min_angle", 4, 7)])
+@pytest.mark.parametrize(
+    ("option", "passes", "fails"), [("min_confidence", 0.5, 0.7), ("min_support", 1.1, 1.3), ("min_angle", 4, 7)]
+)
 def test_thresholds(backend, tmp_path, option, passes, fails):
     views = side_by_side()[:2]  # 5.7 degrees apart
     maps = ExactMaps(world_of(wall()), views)

@@ -1,6 +1,7 @@
 """Every build of the kernels against the torch reference."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,12 +11,13 @@ from helpers import ball_before_wall, cameras
 
 from elasticmvs import ElasticMVSError, StereoOptions
 from elasticmvs.native.backend import Backend, cpu_backend
-from elasticmvs.native.structs import Frame, Grid, Source
+from elasticmvs.native.structs import Frame, Grading, Grid, Source
+from elasticmvs.parts.embedder import unit_length
 from elasticmvs.stereo import reference
-from elasticmvs.stereo.patchmatch import matching_for
-from elasticmvs.stereo.pyramid import build_level
+from elasticmvs.stereo.pyramid import build_level, part_bytes
 from elasticmvs.stereo.schedule import Pass
 from elasticmvs.stereo.self_check import check_against
+from elasticmvs.stereo.view_pass import matching_for
 from elasticmvs.synthetic.render import render
 
 OPTIONS = StereoOptions().filled_from("default")
@@ -68,9 +70,9 @@ def test_costs_and_confidence(backend, views, chosen):
     own, others = views[0], [views[index] for index in chosen]
     frame, size = frame_of(own, others, backend), own.nodes.shape[:2]
     nodes, costs = Grid(backend.upload(own.nodes.copy()), 1), backend.empty(*size, len(others))
-    backend.kernels.probe(frame, matching_for(OPTIONS, Pass(1, 1, 1, 0)), nodes, costs)
+    backend.kernels.probe(frame, replace(matching_for(OPTIONS, Pass(1, 1, 1, 0)), geometric_weight=0), nodes, costs)
     maps = backend.empty(*size), backend.empty(*size, 3), backend.empty(*size, 3)
-    backend.kernels.confidence(frame, 0.3, math.radians(25), nodes, *maps)
+    backend.kernels.confidence(frame, Grading(0.3, math.radians(25)), nodes, maps)
     costs, depth, normals, factors = map(backend.download, (costs, *maps))
 
     window = reference.open_window(own.reference, OPTIONS.colour_sigma)
@@ -78,9 +80,29 @@ def test_costs_and_confidence(backend, views, chosen):
     assert_close(costs, torch.stack([cost for cost, _ in matches], -1), 3e-3)
     assert_close(depth, own.surface.depth, 1e-5)
     assert_close(normals, own.surface.normals, 1e-5)
-    assert_close(factors[..., 0], reference.photo_confidence(window, [ncc for _, ncc in matches]), 3e-3)
+    assert_close(
+        factors[..., 0],
+        reference.photo_confidence(window, own.surface, [o.reference for o in others], OPTIONS.noise),
+        3e-3,
+    )
     assert_close(factors[..., 1], reference.geometric_confidence(own.surface, [o.surface for o in others], 0.3), 1e-3)
     assert_close(factors[..., 2], reference.smoothness_confidence(own.surface.normals, math.radians(25)), 1e-4)
+
+
+def test_parts_weight_the_window(backend, views):
+    own, other = views[:2]
+    size, photo = own.nodes.shape[:2], own.reference
+    parts = part_bytes(unit_length(np.random.default_rng(0).normal(0.5, 1, (*size, 8)).astype(np.float32)))
+    frame, costs = (
+        replace(frame_of(own, [other], backend), parts=Grid(backend.upload(parts), 1)),
+        backend.empty(*size, 1),
+    )
+    backend.kernels.probe(
+        frame, matching_for(OPTIONS, Pass(1, 1, 1, 0)), Grid(backend.upload(own.nodes.copy()), 1), costs
+    )
+    window = reference.open_window(replace(photo, parts=torch.from_numpy(parts / 127)), OPTIONS.colour_sigma)
+    expected = reference.match_window(window, other.reference, own.surface, OPTIONS.noise)[0]
+    assert_close(backend.download(costs)[..., 0], expected, 3e-3)
 
 
 def test_self_check_passes(backend):

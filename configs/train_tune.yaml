@@ -1,0 +1,6 @@
+# Goes on from trained weights, on labels made with their parts. It is the second stage of the bundled weights.
+initial_weights: bundled
+steps: 3400
+rounds: 1
+learning_rate: 0.0015
+validate_every: 200

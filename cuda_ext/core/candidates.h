@@ -1,0 +1,132 @@
+// The planes that a node tries: its own, its part's, a source view's, K_p propagated ones, and K_r perturbed ones.
+#pragma once
+
+#include "geometry.h"
+#include "likeness.h"
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+constexpr float kDistinct = 0.25f;            // cells; planes closer than this are one candidate
+constexpr float kCandidatePartFalloff = 4.f;  // of a far node's rank, per squared part distance
+constexpr float kLeastRank = 0.1f;            // of an anchor that is worth trying
+constexpr float kLeastGuide = 0.05f;          // strength of a part's plane that is worth trying
+constexpr int kFirstAnchorTurn = 6;           // with parts, this many candidates come from nearby
+
+// The node under update, with the scales that turn its plane's differences into image cells.
+struct Site {
+  int i, j;
+  float x, y;
+  float cells_per_w;
+  float window_radius;  // pixels
+  Look look;
+};
+
+ELASTICMVS_INLINE float separation(Plane a, Plane b, const Site& site) {
+  const float tilt = fabsf(a.slope_x - b.slope_x) + fabsf(a.slope_y - b.slope_y);
+  return (fabsf(a.w - b.w) + tilt * site.window_radius) * site.cells_per_w;
+}
+
+// Distinct planes, the node's own first. Near twins are left to the Gauss-Newton step.
+struct Candidates {
+  Plane planes[kMaxHypotheses + 3];
+  int count;
+  ELASTICMVS_INLINE void offer(Plane plane, const Site& site, const SweepJob& job) {
+    for (int k = 0; k < count; ++k)
+      if (separation(plane, planes[k], site) < kDistinct) return;
+    if (is_allowed(plane, job.frame)) planes[count++] = plane;
+  }
+};
+
+// A plane as seen from the pixel that holds it. A negative rank means that none was found.
+struct Donor {
+  Plane plane;
+  float x, y, rank;
+};
+
+// Ring 0 is the adjacent node. Each further ring is the most confident of four nodes, ever farther along the ray.
+ELASTICMVS_INLINE Donor along_ray(const SweepJob& job, const Site& site, int side, int ring) {
+  const int sign = side & 1 ? -1 : 1, di = side & 2 ? 0 : sign, dj = side & 2 ? sign : 0;
+  Donor best{{}, 0.f, 0.f, -1.f};
+  for (int n = 0, distance = ring ? (1 << (2 * ring - 1)) + 1 : 1; n < (ring ? 4 : 1); ++n, distance += 1 << ring) {
+    const int i = site.i + di * distance, j = site.j + dj * distance;
+    if (!contains(job.nodes, i, j)) break;
+    const Node& node = at(job.nodes, i, j);
+    if (node.photo > best.rank) best = {node.plane, float(i) * job.nodes.step, float(j) * job.nodes.step, node.photo};
+  }
+  return best;
+}
+
+// The most confident anchor of the node's part, among a few drawn at growing distances.
+ELASTICMVS_INLINE Donor from_part(const SweepJob& job, const Site& site, Random& random) {
+  Donor best{{}, 0.f, 0.f, -1.f};
+  const float photo_size = float(greater(job.anchors.width, job.anchors.height)) * job.anchors.step;
+  for (float reach = 2.f * job.anchors.step; reach < photo_size; reach *= 3.f) {
+    const float x = site.x + random.symmetric() * reach, y = site.y + random.symmetric() * reach;
+    const Anchor& anchor = nearest(job.anchors, x, y);
+    const float rank = anchor.weight * falloff(part_distance(site.look.part, anchor.part) * kCandidatePartFalloff);
+    if (rank > greater(best.rank, kLeastRank))
+      best = {{anchor.w, anchor.slope_x, anchor.slope_y}, anchor.x, anchor.y, rank};
+  }
+  return best;
+}
+
+// The plane that a source holds where it sees the node's point, turned into the reference's terms.
+ELASTICMVS_INLINE Plane from_source(const Sources& sources, int s, const Site& site, float w) {
+  const auto& row = sources.link.there.row;
+  const auto at_infinity = [&](int r) { return row[r][0][s] * site.x + row[r][1][s] * site.y + row[r][2][s]; };
+  const float scale = 1.f / (at_infinity(2) + row[2][3][s] * w);
+  const Map<const Node>& nodes = sources.nodes[s];
+  const int i = nearest_column(nodes, (at_infinity(0) + row[0][3][s] * w) * scale);
+  const int j = nearest_row(nodes, (at_infinity(1) + row[1][3][s] * w) * scale);
+  const Plane theirs = moved(at(nodes, i, j).plane, -float(i) * nodes.step, -float(j) * nodes.step);
+  const Vec3 terms{theirs.slope_x, theirs.slope_y, theirs.w};
+  const auto column = [&](int c) { return dot(terms, {row[0][c][s], row[1][c][s], row[2][c][s]}); };
+  const float stretch = 1.f / (1.f - column(3));
+  return moved({column(2) * stretch, column(0) * stretch, column(1) * stretch}, site.x, site.y);
+}
+
+ELASTICMVS_INLINE void propagate(Candidates& candidates, const SweepJob& job, const Site& site, Random& random) {
+  if (job.guides.data && at(job.guides, site.i, site.j).strength > kLeastGuide)
+    candidates.offer(at(job.guides, site.i, site.j).plane, site, job);
+  const Sources& sources = job.frame.sources;
+  if (sources.nodes[0].data && !job.edges_only)
+    candidates.offer(from_source(sources, int(random.unit() * float(sources.count)), site, candidates.planes[0].w),
+                     site, job);
+  const int count = job.matching.propagated, first_side = random.unit() < 0.5f ? 0 : 2;
+  for (int turn = 0; turn < count; ++turn) {
+    const bool far = job.anchors.data && turn >= kFirstAnchorTurn;
+    const Donor donor = far ? from_part(job, site, random) : along_ray(job, site, turn + first_side, turn / 4);
+    if (donor.rank >= 0) candidates.offer(moved(donor.plane, site.x - donor.x, site.y - donor.y), site, job);
+    if (!job.origins) continue;
+    float* origin = job.origins + 2 * (size_t(site.j * job.nodes.width + site.i) * count + turn);
+    origin[0] = donor.rank >= 0 ? donor.x : NAN, origin[1] = donor.rank >= 0 ? donor.y : NAN;
+  }
+}
+
+// A plane of inverse depth w, tilted from `from` by up to `tilt` (a tangent) about each axis.
+ELASTICMVS_INLINE Plane tilted(Plane from, float w, float tilt, const Pinhole& camera, Random& random) {
+  const float slope_x = from.slope_x / from.w + random.symmetric() * tilt / camera.fx;
+  const float slope_y = from.slope_y / from.w + random.symmetric() * tilt / camera.fy;
+  return {w, slope_x * w, slope_y * w};
+}
+
+ELASTICMVS_INLINE Plane random_plane(const Frame& frame, float tilt, Random& random) {
+  const float w = frame.w_far + random.unit() * (frame.w_near - frame.w_far);
+  return tilted({1.f, 0.f, 0.f}, w, tilt, frame.camera, random);
+}
+
+// In turn: any depth at all, a nearby depth, and another tilt.
+ELASTICMVS_INLINE Plane perturb(Plane plane, int turn, const SweepJob& job, Random& random) {
+  const Frame& frame = job.frame;
+  if (turn % 3 == 0) return random_plane(frame, 0.5f, random);
+  if (turn % 3 == 2) return tilted(plane, plane.w, 1.f, frame.camera, random);
+  const float w = plane.w + random.symmetric() * job.reach * (frame.w_near - frame.w_far);
+  return tilted(plane, w, job.reach, frame.camera, random);
+}
+
+ELASTICMVS_FUNCTION void run(const ScatterJob& job, int i, int j) {
+  Random random(job.key, i, j);
+  at(job.nodes, i, j) = {random_plane(job.frame, 1.f, random), 0.f};
+}
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET

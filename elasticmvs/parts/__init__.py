@@ -1,0 +1,1 @@
+"""The network that tells which pixels lie on one surface part."""

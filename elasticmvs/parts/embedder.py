@@ -1,0 +1,59 @@
+"""Runs the network on the native kernels: no torch to install or import, and one result for any thread count."""
+
+import math
+
+import cv2
+import numpy as np
+
+from elasticmvs.arrays import Array, DeviceArray
+from elasticmvs.native.backend import Backend
+from elasticmvs.native.structs import Convolution
+from elasticmvs.parts.architecture import LAYERS, WIDTHS, forward, network_input
+from elasticmvs.parts.weights import Weights
+
+LONGEST_SIDE, HALVED_FROM = 512, 256
+
+
+def reduced_photo(photo: Array, least_step: int = 1) -> tuple[Array, int]:
+    """The pyramid level that the network runs on, and its step. Parts are large, and edges are restored from colour."""
+    step = 1
+    while step < least_step or max(photo.shape[:2]) > (HALVED_FROM if step == 1 else LONGEST_SIDE):
+        photo, step = cv2.pyrDown(photo), 2 * step
+    return photo, step
+
+
+def unit_length(vectors: Array) -> Array:
+    unit: Array = vectors / (np.sqrt(np.einsum("ijk,ijk->ij", vectors, vectors))[..., None] + 1e-12)
+    return unit
+
+
+class Embedder:
+    def __init__(self, weights: Weights, backend: Backend) -> None:
+        self.backend = backend
+        self.layers = {
+            name: Convolution(
+                backend.upload(np.vstack([weights[f"{name}.weight"].T, weights[f"{name}.bias"]]).copy()),
+                layer.kernel,
+                layer.stride,
+                layer.relu,
+            )
+            for name, layer in LAYERS.items()
+        }
+
+    def __call__(self, photo: Array) -> tuple[Array, int]:
+        """Unit vectors (rows, columns, 8) for a photo in uint8 BGR, and the pixels between them."""
+        small, step = reduced_photo(photo)
+        return self.embed(small), step
+
+    def embed(self, photo: Array) -> Array:
+        height, width = photo.shape[:2]
+        missing = [max(2 ** (len(WIDTHS) - 1) + 1 - side, 0) for side in (height, width)]  # for the coarsest scale
+        inputs = network_input(cv2.copyMakeBorder(photo, 0, missing[0], 0, missing[1], cv2.BORDER_REPLICATE))
+        return unit_length(self.backend.download(forward(self.apply, self.backend.upload(inputs)))[:height, :width])
+
+    def apply(self, name: str, features: DeviceArray, skip: DeviceArray | None) -> DeviceArray:
+        layer = LAYERS[name]
+        size = [math.ceil(side / layer.stride) for side in (features if skip is None else skip).shape[:2]]
+        output = self.backend.empty(*size, layer.outputs)
+        self.backend.kernels.convolve(self.layers[name], features, skip, output)
+        return output

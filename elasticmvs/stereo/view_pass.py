@@ -1,0 +1,79 @@
+"""One pass over one view: the kernels in their order."""
+
+import math
+
+import numpy as np
+
+from elasticmvs.arrays import DeviceArray
+from elasticmvs.native.backend import Backend
+from elasticmvs.native.structs import Frame, Grading, Grid, Matching, Sweep
+from elasticmvs.scene.camera import Camera
+from elasticmvs.stereo.maps import DepthMaps
+from elasticmvs.stereo.options import StereoOptions
+from elasticmvs.stereo.schedule import Pass
+
+NOISE_DECAY = 0.7  # white noise would fall as 1 / step, but a photo's noise is correlated
+ANCHOR_SPACING = 8  # cells
+
+
+def matching_for(options: StereoOptions, stage: Pass) -> Matching:
+    assert options.propagated is not None and options.perturbed is not None
+    return Matching(
+        noise=options.noise / stage.image_step**NOISE_DECAY,
+        colour_sigma=options.colour_sigma,
+        geometric_weight=options.geometric_weight,
+        smoothness=options.smoothness,
+        propagated=4 if stage.edges_only else options.propagated,
+        perturbed=0 if stage.edges_only else options.perturbed,
+    )
+
+
+class ViewPass:
+    """`nodes` holds the planes: (rows, columns, 4) of inverse depth, its two slopes, and c_pho."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        camera: Camera,
+        stage: Pass,
+        start: Grid | None,
+        options: StereoOptions,
+        seeds: np.random.SeedSequence,
+        backend: Backend,
+    ) -> None:
+        self.frame, self.camera, self.stage, self.options, self.backend = frame, camera, stage, options, backend
+        self.keys = np.random.default_rng(seeds)
+        self.nodes = self.grid(stage.node_step, 4)
+        self.anchors: Grid | None = None
+        self.guides: Grid | None = None
+        if start:
+            backend.kernels.upsample(frame, start, self.nodes)
+        else:
+            backend.kernels.scatter(frame, self.key(), self.nodes)
+
+    def key(self) -> int:
+        return int(self.keys.integers(2**32))
+
+    def grid(self, step: int, channels: int) -> Grid:
+        rows, columns = (max(math.ceil(side / step), 2) for side in (self.camera.height, self.camera.width))
+        return Grid(self.backend.empty(rows, columns, channels), step)
+
+    def iterate(self, iteration: int, origins: DeviceArray | None = None) -> None:
+        stage, kernels = self.stage, self.backend.kernels
+        if self.frame.parts and (stage.geometric or iteration):
+            spacing = ANCHOR_SPACING * stage.image_step
+            self.anchors, self.guides = self.grid(spacing, 8), self.grid(stage.node_step, 4)
+            kernels.guide(self.frame, self.key(), self.nodes, self.anchors, self.grid(spacing, 4), self.guides)
+        measurements = None if stage.edges_only else self.grid(stage.node_step, 4)
+        reach = stage.reach / 2**iteration
+        sweep = Sweep(self.key(), reach, stage.edges_only, measurements, self.anchors, self.guides, origins)
+        kernels.sweep(self.frame, matching_for(self.options, stage), sweep, self.nodes)
+        if measurements:
+            kernels.pool(self.frame, sweep, self.nodes)
+
+    def maps(self) -> DepthMaps:
+        backend, options, size = self.backend, self.options, self.nodes.values.shape[:2]
+        grading = Grading(options.reprojection_sigma, math.radians(options.normal_sigma), self.guides)
+        maps = backend.empty(*size), backend.empty(*size, 3), backend.empty(*size, 3)
+        backend.kernels.confidence(self.frame, grading, self.nodes, maps)
+        return DepthMaps(self.stage.node_step, *map(backend.download, maps))

@@ -1,0 +1,69 @@
+"""Light at surface points (n, 3). Shadows and dark corners come from distances to the shapes, not from rays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from elasticmvs.arrays import Array
+from elasticmvs.synthetic.shapes import Shape, Triple, length
+
+PENUMBRA = 0.25  # a shadow's soft edge, over its distance from what casts it
+
+
+def dot(first: Array, second: Array) -> Array:
+    products: Array = np.einsum("ij,ij->i", first, second)
+    return products
+
+
+def unit(vectors: Array) -> Array:
+    return vectors / (length(vectors)[:, None] + 1e-12)
+
+
+def light_at(
+    points: Array, normals: Array, owner: Array, shapes: Sequence[Shape], lamp: Triple, ambient: float, softness: float
+) -> Array:
+    """The same from every side. `owner` is each point's position in `shapes`."""
+    points, normals, source = points.astype(np.float32), normals.astype(np.float32), np.array(lamp, np.float32)
+    towards, reach = unit(source - points), length(source - points)
+    direct, around = np.maximum(dot(normals, towards), 0), np.ones(len(points), np.float32)
+    if softness:
+        direct *= 2 / (1 + (reach / (8 * softness)) ** 2)
+        lifted = points + np.float32(softness) * normals
+        for index, shape in enumerate(shapes):
+            around *= openness(lifted, owner != index, shape, softness)
+            direct *= lamp_share(towards, reach, owner != index, shape, source)
+    light: Array = ambient * around * (1 + 0.15 * normals[:, 2] * bool(softness)) + (1 - ambient) * direct
+    return light
+
+
+def openness(lifted: Array, others: Array, shape: Shape, softness: float) -> Array:
+    """Under 1 where the shape stands close to points that were lifted off their surface by `softness`."""
+    share = np.ones(len(lifted), np.float32)
+    offsets = lifted @ np.float32(shape.world_from_own) - np.float32(shape.centre @ shape.world_from_own)
+    near = np.flatnonzero(others & (np.add(shape.half, softness)[:, None] > np.abs(offsets).T).all(0))
+    bulk = min(sorted(shape.half)[1] / softness, 1)
+    share[near] = 1 - 0.35 * bulk * (1 - shape.own_distance(offsets.take(near, axis=0)) / softness).clip(0, 1) ** 2
+    return share
+
+
+def lamp_share(towards: Array, reach: Array, others: Array, shape: Shape, lamp: Array) -> Array:
+    """Under 1 where the line to the lamp passes close to the shape."""
+    share, from_lamp = np.ones(len(reach), np.float32), np.array(shape.centre, np.float32) - lamp
+    distance = np.linalg.norm(from_lamp)
+    if distance > shape.radius:
+        along = -(towards @ from_lamp)
+        width = PENUMBRA * (reach - along) + 1e-3
+        near = np.flatnonzero(
+            others & (along > 0) & (width > 1e-3) & (distance**2 - along**2 < (shape.radius + width) ** 2)
+        )
+        clearance = (shape.distance(lamp - towards.take(near, axis=0) * along[near, None]) / width[near] + 0.5).clip(
+            0, 1
+        )
+        share[near] = clearance**2 * (3 - 2 * clearance)
+    return share
+
+
+def highlight_at(points: Array, normals: Array, lamp: Triple, eye: Array) -> Array:
+    halfway = unit(unit(lamp - points) + unit(eye - points))
+    highlight: Array = np.exp(30 * (dot(normals, halfway) - 1))
+    return highlight

@@ -1,0 +1,86 @@
+"""Part-aware PatchMatch, fed with exact parts, so that no network stands between the test and the kernels."""
+
+import cv2
+import numpy as np
+import pytest
+from helpers import FOCAL, PATTERN, PIXEL, cameras, columns, distance_to, read_cloud, read_pfm, wall
+
+from elasticmvs import Options, StereoOptions, pipeline, reconstruct
+from elasticmvs.scene.mvsnet import read_mvsnet_scene
+from elasticmvs.scene.prepare import prepare_scene
+from elasticmvs.scratch import Scratch
+from elasticmvs.stereo.patchmatch import PatchMatch
+from elasticmvs.synthetic.materials import Material
+from elasticmvs.synthetic.render import World
+from elasticmvs.synthetic.scenes import write_scene
+from elasticmvs.synthetic.shapes import Box, Sphere
+
+PAINT = Material((0.5, 0.5, 0.5), glows=True)
+RED = Material((0.05, 0.05, 0.6), 0.6, PATTERN.grain)
+
+
+def red_is_another_part(photo):
+    red = photo[..., 2].astype(int) - photo[..., 0] > 30
+    return np.eye(8, dtype=np.float32)[red.astype(int)], 1
+
+
+def frame_around(half, depth, material, turn=None):
+    """Four bars around a square opening."""
+    turn, middle = np.eye(3) if turn is None else turn, half + 0.25
+    bars = [((s * middle, depth, 0), (0.25, 0.001, middle + 0.25)) for s in (-1, 1)]
+    bars += [((0, depth, s * middle), (middle, 0.001, 0.25)) for s in (-1, 1)]
+    return [(Box(tuple(turn @ centre), size, turn), material) for centre, size in bars]
+
+
+def in_the_middle(points, half):
+    return points[(np.abs(points[:, ::2]) < half).all(1)]
+
+
+@pytest.fixture(scope="module")
+def plain_wall(tmp_path_factory):
+    """A slanted wall with no shading, textured only around a square of 70 pixels, with a red ball before it."""
+    things = [(wall(20), PAINT), *frame_around(0.6, -0.002, PATTERN, wall(20).world_from_own)]
+    world = World([*things, (Sphere((0.25, -0.6, 0.2), (0.15,) * 3), RED)], lamp=(-1, -4, 2))
+    folder = tmp_path_factory.mktemp("plain_wall")
+    return folder, world, write_scene(folder, world, cameras())
+
+
+def test_a_plain_wall_is_recovered_with_parts_only(backend, plain_wall, tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "choose_backend", lambda *_: backend)
+    folder, world, truth = plain_wall
+    right, counts = [], []
+    for embed in (None, red_is_another_part):
+        reconstruct(folder, tmp_path, Options(parts="off"), embed=embed)
+        middle = np.s_[40:80, 60:100]
+        error = np.abs(read_pfm(tmp_path / "depth/00000000.pfm") - truth[0])[middle]
+        right.append(np.mean(error < 0.5 * truth[0][middle] ** 2 / (FOCAL * 0.6)))
+        points = in_the_middle(columns(read_cloud(tmp_path)), 0.45)
+        counts.append(np.count_nonzero(distance_to(world, points) < 2 * PIXEL))
+    assert right[0] < 0.6 and right[1] > 0.9
+    assert counts[1] > max(0.8 * (0.9 / PIXEL) ** 2, 2 * counts[0])
+    assert counts[1] > 0.97 * len(points)
+
+
+def test_sky_seen_through_a_window_gets_no_points(tmp_path):
+    write_scene(tmp_path, World(frame_around(0.5, 0, RED), lamp=(-1, -4, 2), backdrop=(0.5,) * 3), cameras())
+    reconstruct(tmp_path, tmp_path / "run", embed=red_is_another_part)
+    points = columns(read_cloud(tmp_path / "run"))
+    assert len(points) > 5000
+    assert len(in_the_middle(points, 0.5 - 3 * PIXEL)) < 10
+
+
+def test_far_candidates_come_from_the_pixels_own_part(plain_wall, backend, tmp_path):
+    views = prepare_scene(read_mvsnet_scene(plain_wall[0]), 2048, 1).views
+    matcher = PatchMatch(views, StereoOptions().filled_from("default"), 0, backend, Scratch(tmp_path, backend))
+    matcher.use_parts(red_is_another_part)
+    view_pass = matcher.begin(0, 0)
+    origins = backend.empty(*view_pass.nodes.values.shape[:2], 16)
+    for iteration in range(4):
+        view_pass.iterate(iteration, origins)
+    far = backend.download(origins).reshape(*origins.shape[:2], 8, 2)[:, :, 6:]
+    rows, cols, turns = np.nonzero(np.isfinite(far[..., 0]))
+    x, y = far[rows, cols, turns].astype(int).T
+    part = red_is_another_part(cv2.imread(str(views[0].photo)))[0].argmax(-1)
+    np.testing.assert_array_equal(part[y, x], part[2 * rows, 2 * cols])
+    assert part[y, x].any()
+    assert np.mean(np.hypot(x - 2 * cols, y - 2 * rows) > 30) > 0.2

@@ -1,0 +1,8 @@
+"""The same as `elasticmvs train`. See docs/training.md."""
+
+import sys
+
+from elasticmvs.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))
