@@ -25,7 +25,7 @@ class Options:
     """
 
     preset: Preset = "default"
-    parts: str = "off"
+    parts: str = "bundled"
     adapt: bool = False
     device: Device = "auto"
     threads: int = 0

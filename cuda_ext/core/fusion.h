@@ -8,7 +8,7 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kSeesThrough = 0.02f;  // a view that sees this share of the depth past a point votes against it
 
-constexpr float kDissent = 2.f;        // the weight of such a vote
+constexpr float kDissent = 3.f;        // the weight of such a vote
 constexpr float kErrorFalloff = 0.8f;  // of a view's support, per squared pixel of reprojection error
 
 // Lanes past the row's end repeat its last pixel.
