@@ -17,7 +17,6 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 NANOBIND = Path(nanobind.source_dir())
-HEADERS = sorted(map(str, Path("cuda_ext").rglob("*.h")))
 WINDOWS = sys.platform == "win32"
 X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
 
@@ -64,9 +63,6 @@ class BuildNative(build_ext):  # type: ignore[misc]
 
     def build_extension(self, extension: Extension) -> None:
         target = Path(self.get_ext_fullpath(extension.name))
-        inputs = [*extension.sources, *HEADERS, __file__]
-        if not self.force and target.exists() and all(Path(p).stat().st_mtime < target.stat().st_mtime for p in inputs):
-            return
         folder = Path(self.build_temp, extension.name)
         folder.mkdir(parents=True, exist_ok=True)
         sources = [*extension.sources, str(NANOBIND / "nb_combined.cpp")]

@@ -24,7 +24,7 @@ def make_backend(name):
     if name == "cuda-on-host":
         if os.environ.get("ELASTICMVS_CUDA") != "1":
             pytest.importorskip("elasticmvs.native._cuda", reason="built without nvcc")
-        return TorchBackend(importlib.import_module("elasticmvs.native._cuda").HostRunner(), "host", 2, "cpu", "none")
+        return TorchBackend(importlib.import_module("elasticmvs.native._cuda").HostRunner(), "host", 2, "cpu")
     if name not in instruction_sets():
         pytest.skip(f"this processor has no {name}")
     return cpu_backend(2, name)

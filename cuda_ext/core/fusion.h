@@ -7,7 +7,6 @@
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kSeesThrough = 0.02f;  // a view that sees this share of the depth past a point votes against it
-
 constexpr float kDissent = 3.f;        // the weight of such a vote
 constexpr float kErrorFalloff = 0.8f;  // of a view's support, per squared pixel of reprojection error
 
@@ -72,7 +71,7 @@ ELASTICMVS_INLINE Lanes triangulation(const Link<float>& link, const Pinhole& ca
   return cross / ((square(ray_x) + square(ray_y) + 1.f) * (square(other_x) + square(other_y) + square(other_z)));
 }
 
-// Writes the mean depth of the agreeing views, or 0 where too few agree.
+// Writes the weighted mean depth of the agreeing views, or 0 where their support is too weak.
 ELASTICMVS_FUNCTION void run(const AgreeJob& job, int span_index, int j) {
   const Agreement& agreement = job.agreement;
   const Span span(span_index, j, job.depth.width);
@@ -90,7 +89,7 @@ ELASTICMVS_FUNCTION void run(const AgreeJob& job, int span_index, int j) {
     views = views + agreed, widest = greater(sine_squared, widest);
     total = total + weight, total_w = total_w + if_less(0.f, agreed, weight * testimony.w, 0.f);
     support = support + if_less(0.f, agreed, confidence * falloff(testimony.error * kErrorFalloff), 0.f);
-    against = against + if_less(kSeesThrough, testimony.beyond, confidence, 0.f);
+    against = against + if_less(greater(kSeesThrough, agreement.max_depth_error), testimony.beyond, confidence, 0.f);
   }
   Lanes kept = if_less(0.f, depth, total / total_w, 0.f);
   kept = if_less(float(agreement.min_views) - 0.5f, views, kept, 0.f);

@@ -8,20 +8,20 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kEdgeMargin = 3.f;       // cells between an anchor and the edge of its part
-constexpr float kInteriorFalloff = 4.f;  // of an anchor's weight, per squared distance to the parts around it
-constexpr float kAnchorSigma = 1.f;      // cells; the scale of an anchor's c_geo
-constexpr float kChanceConfidence = 0.2f;
+constexpr float kEdgeMargin = 3.f;         // cells between an anchor and the edge of its part
+constexpr float kInteriorFalloff = 4.f;    // of an anchor's weight, per squared distance to the parts around it
+constexpr float kAnchorSigma = 1.f;        // cells; the scale of an anchor's c_geo
+constexpr float kChanceConfidence = 0.2f;  // noise alone reaches it
 
 constexpr int kFitSamples = 256;
 constexpr int kFitTrials = 16;
-constexpr float kFitReach = 0.55f;        // share of the photo's longer side
-constexpr float kFitPartFalloff = 10.f;   // of an anchor's weight, per squared part distance
-constexpr float kInlierFalloff = 3.f;     // of an anchor's weight, per squared cell off the plane
-constexpr float kEnoughAnchors = 1.5f;    // summed weight at which a fit has half its strength
-constexpr float kLeastShare = 0.3f;       // of the part's anchors on the plane, below which the part is not flat
-constexpr float kLeverageFalloff = 0.2f;  // of the strength, as the anchors stop enclosing the pixel
-constexpr float kGuidePartFalloff = 10.f;
+constexpr float kFitReach = 0.55f;         // share of the photo's longer side
+constexpr float kFitPartFalloff = 10.f;    // of an anchor's weight, per squared part distance
+constexpr float kInlierFalloff = 3.f;      // of an anchor's weight, per squared cell off the plane
+constexpr float kEnoughAnchors = 1.5f;     // summed weight at which a fit has half its strength
+constexpr float kLeastShare = 0.3f;        // of the part's anchors on the plane, below which the part is not flat
+constexpr float kLeverageFalloff = 0.2f;   // of the strength, as the anchors stop enclosing the pixel
+constexpr float kGuidePartFalloff = 10.f;  // of the strength, per squared part distance to the anchor
 
 // The most confident node of a block. Nodes at a part's edge often carry the depth of what lies beyond it.
 ELASTICMVS_FUNCTION void run(const AnchorJob& job, int block_i, int block_j) {

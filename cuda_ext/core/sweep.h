@@ -13,7 +13,7 @@ constexpr float kLuckMargin = 0.1f;   // share of the cost that a random plane m
 constexpr float kCostFloor = 0.05f;   // penalties scale the cost plus this, so that a close match outweighs them
 constexpr float kNeighbourColourSigma = 30.f;
 constexpr float kNeighbourPartFalloff = 3.f;  // of smoothness, per squared part distance
-constexpr float kElasticWeight = 0.7f;        // the cost at the part's anchors of a plane that misses them all
+constexpr float kElasticWeight = 0.7f;        // the penalty of a plane that misses all its part's anchors
 constexpr float kElasticReach = 1.5f;         // cells by which it misses them then
 
 // What the adjacent nodes, and the anchors of its part, expect of a node.

@@ -1,4 +1,4 @@
-// The loop over pixels on a GPU: one thread per node.
+// The loop over pixels on a GPU: one thread per call of run().
 #include <cuda_runtime.h>
 
 #include <algorithm>

@@ -17,14 +17,19 @@ def instruction_sets() -> list[str]:
 
 
 class Backend:
-    """Kernels over NumPy arrays. `kernels` has the methods of cuda_ext/python/methods.h."""
+    """Kernels over NumPy arrays."""
 
     name = "cpu"
 
-    def __init__(self, kernels: Any, instruction_set: str, threads: int) -> None:
-        self.kernels = kernels
+    def __init__(self, runner: Any, instruction_set: str, threads: int) -> None:
+        self.runner = runner
         self.instruction_set = instruction_set
         self.threads = threads
+
+    @property
+    def kernels(self) -> Any:
+        """Has the methods of cuda_ext/python/methods.h."""
+        return self.runner
 
     def __str__(self) -> str:
         return f"the CPU ({self.instruction_set}, {self.threads} thread{'s' * (self.threads > 1)})"

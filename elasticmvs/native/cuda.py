@@ -10,15 +10,10 @@ from elasticmvs.native.backend import Backend, NoUsableGpu
 class TorchBackend(Backend):
     """Kernels over the tensors of one torch device."""
 
-    name = "cuda"
-
-    def __init__(self, kernels: Any, instruction_set: str, threads: int, device: str, label: str) -> None:
-        super().__init__(kernels, instruction_set, threads)
+    def __init__(self, runner: Any, instruction_set: str, threads: int, device: str) -> None:
+        super().__init__(runner, instruction_set, threads)
         self.torch = importlib.import_module("torch")
-        self.device, self.label = device, label
-
-    def __str__(self) -> str:
-        return f"the GPU ({self.label})"
+        self.device = self.torch.device(device)
 
     def empty(self, *shape: int, dtype: str = "float32") -> DeviceArray:
         return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=self.device)
@@ -31,7 +26,20 @@ class TorchBackend(Backend):
         return host
 
 
-def cuda_backend(threads: int) -> TorchBackend:
+class CudaBackend(TorchBackend):
+    """Its `runner` is the class: one is made for each use, since the current stream differs from thread to thread."""
+
+    name = "cuda"
+
+    @property
+    def kernels(self) -> Any:
+        return self.runner(self.device.index, self.torch.cuda.current_stream(self.device).cuda_stream)
+
+    def __str__(self) -> str:
+        return f"the GPU ({self.torch.cuda.get_device_name(self.device)})"
+
+
+def cuda_backend(threads: int) -> CudaBackend:
     try:
         module = importlib.import_module("elasticmvs.native._cuda")
     except ModuleNotFoundError:
@@ -46,7 +54,5 @@ def cuda_backend(threads: int) -> TorchBackend:
     if not torch.cuda.is_available():
         raise NoUsableGpu(f"torch {torch.__version__} cannot use CUDA here")
     index = torch.cuda.current_device()
-    # torch's current stream is per thread, and the views run on worker threads, whose stream is the default one.
-    kernels = module.Runner(index, torch.cuda.default_stream(index).cuda_stream)
     capability = "sm_{}{}".format(*torch.cuda.get_device_capability(index))
-    return TorchBackend(kernels, capability, threads, f"cuda:{index}", torch.cuda.get_device_name(index))
+    return CudaBackend(module.Runner, capability, threads, f"cuda:{index}")
