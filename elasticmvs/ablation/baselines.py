@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.arrays import Array, unit_length
 from elasticmvs.parts.architecture import DIMENSIONS
-from elasticmvs.parts.embedder import reduced_photo, unit_length
+from elasticmvs.parts.embedder import reduced_photo
 from elasticmvs.parts.training.network import Network
 from elasticmvs.parts.weights import Weights
 

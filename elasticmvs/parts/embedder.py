@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, DeviceArray
+from elasticmvs.arrays import Array, DeviceArray, unit_length
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Convolution
 from elasticmvs.parts.architecture import LAYERS, WIDTHS, forward, network_input
@@ -20,11 +20,6 @@ def reduced_photo(photo: Array, least_step: int = 1) -> tuple[Array, int]:
     while step < least_step or max(photo.shape[:2]) > (HALVED_FROM if step == 1 else LONGEST_SIDE):
         photo, step = cv2.pyrDown(photo), 2 * step
     return photo, step
-
-
-def unit_length(vectors: Array) -> Array:
-    unit: Array = vectors / (np.sqrt(np.einsum("ijk,ijk->ij", vectors, vectors))[..., None] + 1e-12)
-    return unit
 
 
 class Embedder:

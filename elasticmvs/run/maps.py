@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.arrays import Array, unit_length
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.export.images import write_image
 from elasticmvs.run.record import StoredView
@@ -64,9 +64,7 @@ class StoredMaps:
         return self.read(kind, index).reshape(-1, 3).take(pixels, axis=0)[:, ::-1]
 
     def normals_at(self, index: int, pixels: Array) -> Array:
-        normals = self.rgb_at("normal", index, pixels) - np.float32(127.5)
-        unit: Array = normals / np.sqrt(np.einsum("ij,ij->i", normals, normals))[:, None]
-        return unit
+        return unit_length(self.rgb_at("normal", index, pixels) - np.float32(127.5))
 
     def colours_at(self, index: int, pixels: Array) -> Array:
         return self.rgb_at("colour", index, pixels)

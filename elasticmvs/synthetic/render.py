@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.arrays import Array, length
 from elasticmvs.scene.camera import Camera
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.shading import highlight_at, light_at
-from elasticmvs.synthetic.shapes import Shape, Triple, length
+from elasticmvs.synthetic.shapes import Shape, Triple
 
 EDGE_OFFSETS = np.array([[-1, -3], [3, -1], [1, 3], [-3, 1]]) / 8  # extra rays within a pixel on an edge
 

@@ -4,19 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elasticmvs.arrays import Array
-from elasticmvs.synthetic.shapes import Shape, Triple, length
+from elasticmvs.arrays import Array, dot, length, unit_length
+from elasticmvs.synthetic.shapes import Shape, Triple
 
 PENUMBRA = 0.25  # a shadow's soft edge, over its distance from what casts it
-
-
-def dot(first: Array, second: Array) -> Array:
-    products: Array = np.einsum("ij,ij->i", first, second)
-    return products
-
-
-def unit(vectors: Array) -> Array:
-    return vectors / (length(vectors)[:, None] + 1e-12)
 
 
 def light_at(
@@ -24,7 +15,7 @@ def light_at(
 ) -> Array:
     """The same from every side. `owner` is each point's position in `shapes`."""
     points, normals, source = points.astype(np.float32), normals.astype(np.float32), np.array(lamp, np.float32)
-    towards, reach = unit(source - points), length(source - points)
+    towards, reach = unit_length(source - points), length(source - points)
     direct, around = np.maximum(dot(normals, towards), 0), np.ones(len(points), np.float32)
     if softness:
         direct *= 2 / (1 + (reach / (8 * softness)) ** 2)
@@ -64,6 +55,6 @@ def lamp_share(towards: Array, reach: Array, others: Array, shape: Shape, lamp: 
 
 
 def highlight_at(points: Array, normals: Array, lamp: Triple, eye: Array) -> Array:
-    halfway = unit(unit(lamp - points) + unit(eye - points))
+    halfway = unit_length(unit_length(lamp - points) + unit_length(eye - points))
     highlight: Array = np.exp(30 * (dot(normals, halfway) - 1))
     return highlight

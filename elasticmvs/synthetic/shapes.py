@@ -5,14 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.arrays import Array, dot, length
 
 Triple = tuple[float, float, float]
-
-
-def length(vectors: Array) -> Array:
-    lengths: Array = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return lengths
 
 
 def rotation(axis: Triple, degrees: float) -> Array:
@@ -31,7 +26,7 @@ def between_planes(origin: float, directions: Array, half: float) -> tuple[Array
 
 def within_radius(origin: Array, directions: Array, radius: float) -> tuple[Array, Array]:
     """Where rays enter and leave a ball or disc around zero; NaN for a miss."""
-    squared = np.einsum("ij,ij->i", directions, directions) + 1e-20
+    squared = dot(directions, directions) + 1e-20
     middle = -(directions @ origin) / squared
     with np.errstate(invalid="ignore"):
         reach = np.sqrt(middle**2 - (origin @ origin - radius**2) / squared)

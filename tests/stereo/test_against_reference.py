@@ -10,9 +10,9 @@ import torch
 from helpers import ball_before_wall, cameras
 
 from elasticmvs import ElasticMVSError, StereoOptions
+from elasticmvs.arrays import unit_length
 from elasticmvs.native.backend import Backend, cpu_backend
 from elasticmvs.native.structs import Frame, Grading, Grid, Source
-from elasticmvs.parts.embedder import unit_length
 from elasticmvs.stereo import reference
 from elasticmvs.stereo.pyramid import build_level, part_bytes
 from elasticmvs.stereo.schedule import Pass

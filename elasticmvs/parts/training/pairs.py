@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.arrays import Array, dot, length, unit_length
 
 ANCHORS, NEAR_SAMPLES = 256, 48
 THICKNESS = 0.004  # of a surface, as a share of its depth
@@ -35,11 +35,6 @@ class Pairs:
     far_verdicts: Array  # (ANCHORS, ANCHORS): the anchors against each other
 
 
-def dot(first: Array, second: Array) -> Array:
-    products: Array = np.einsum("...k,...k->...", first, second)
-    return products
-
-
 def find_patches(points: Array, normals: Array, factors: Array, min_confidence: float) -> Geometry:
     """From maps of shape (height, width, 3). Points of depth 0 lie outside the photo."""
     depth = points[..., 2]
@@ -51,8 +46,7 @@ def find_patches(points: Array, normals: Array, factors: Array, min_confidence: 
         smooth[there] &= flush
     patch = cv2.connectedComponents(smooth.astype(np.uint8), connectivity=4)[1].astype(np.int32)
     patch[np.bincount(patch.ravel())[patch] < SMALLEST_PATCH] = 0
-    averaged = cv2.blur(normals * smooth[..., None], (5, 5)) + 1e-4 * normals
-    averaged /= np.sqrt(dot(averaged, averaged))[..., None] + 1e-12
+    averaged = unit_length(cv2.blur(normals * smooth[..., None], (5, 5)) + 1e-4 * normals)
     size = depth.shape[0], depth.shape[1]
     return Geometry(size, points.reshape(-1, 3), averaged.reshape(-1, 3), confident.ravel(), patch.ravel())
 
@@ -61,7 +55,7 @@ def judge_pairs(geometry: Geometry, anchors: Array, others: Array) -> Array:
     """Verdicts for pixel indices that broadcast against each other."""
     points, normals = geometry.points.take(anchors, axis=0), geometry.normals.take(anchors, axis=0)
     offsets = geometry.points.take(others, axis=0) - points
-    gap, distance, depth = np.abs(dot(offsets, normals)), np.sqrt(dot(offsets, offsets)), points[..., 2]
+    gap, distance, depth = np.abs(dot(offsets, normals)), length(offsets), points[..., 2]
     # A normal that is a degree or two off tips its plane, so the allowance grows with distance.
     on_plane, off_plane = gap < THICKNESS * depth + 0.03 * distance, gap > 2.5 * THICKNESS * depth + 0.06 * distance
     cosine = dot(geometry.normals.take(others, axis=0), normals)
