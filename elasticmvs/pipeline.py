@@ -27,7 +27,7 @@ from elasticmvs.scene.prepare import prepare_scene
 from elasticmvs.scene.view import View
 from elasticmvs.scratch import Scratch
 from elasticmvs.stereo.patchmatch import Embed, PatchMatch
-from elasticmvs.work import Progress, silent
+from elasticmvs.work import Progress, silent, single_threaded_libraries
 
 
 def reconstruct(
@@ -52,9 +52,10 @@ def reconstruct(
     views, names = [StoredView.of(view) for view in posed.views], [view.name for view in posed.views]
     folder.check_free(out, names)
 
-    with folder.staging_in(out) as staging:
+    with single_threaded_libraries(), folder.staging_in(out) as staging:
         maps = StoredMaps(staging, views)
-        write_maps(posed.views, maps, weights, embed, options, backend, clock, progress)
+        matched = write_maps(posed.views, maps, weights, embed, options, backend, clock, progress)
+        maps.views = views = [StoredView.of(view) for view in matched]
         with clock.stage("fusion"):
             points, why_empty = write_cloud(staging, maps, options.fusion, backend, progress)
         summary = summarise(out, points, len(views), posed.left_out, backend, clock.seconds)
@@ -81,7 +82,7 @@ def fuse(
     record, stored = folder.read_record(run), read_options(run / folder.CONFIG, Options)
     options, maps = options or stored.fusion, StoredMaps(run, read_views(run / folder.VIEWS))
     backend = choose_backend(device, threads)
-    with folder.staging_in(run) as staging:
+    with single_threaded_libraries(), folder.staging_in(run) as staging:
         with clock.stage("fusion"):
             points, why_empty = write_cloud(staging, maps, options, backend, progress)
         if not points:
@@ -102,7 +103,8 @@ def write_maps(
     backend: Backend,
     clock: Stopwatch,
     progress: Progress,
-) -> None:
+) -> Sequence[View]:
+    """Returns the views with the poses that the maps were made under."""
     matcher = PatchMatch(views, options.stereo, options.seed, backend, Scratch(maps.folder / "planes", backend))
     if embed := Embedder(weights, backend) if weights else embed:
         with clock.stage("parts"):
@@ -114,6 +116,7 @@ def write_maps(
             matcher.use_parts(Embedder(adapt(weights, matcher, maps.folder / "labels", progress), backend))
     with clock.stage("stereo"):
         matcher.run(lambda index, found: maps.write(index, found, load_photo(views[index])), progress)
+    return matcher.views
 
 
 def write_cloud(

@@ -7,6 +7,11 @@
 
 #include "jobs.h"
 
+#ifdef __AVX2__
+#include <emmintrin.h>
+#define ELASTICMVS_SSE2
+#endif
+
 #if defined(__CUDACC__)
 #define ELASTICMVS_INLINE __host__ __device__ __forceinline__
 #define ELASTICMVS_FUNCTION __host__ __device__ inline
@@ -71,8 +76,10 @@ ELASTICMVS_INLINE int byte_gap(uint32_t a, uint32_t b, int byte) {
 }
 
 ELASTICMVS_INLINE int sum_of_byte_gaps(uint32_t a, uint32_t b) {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__)
   return __vsadu4(a, b);
+#elif defined(ELASTICMVS_SSE2)
+  return _mm_cvtsi128_si32(_mm_sad_epu8(_mm_cvtsi32_si128(int(a)), _mm_cvtsi32_si128(int(b))));
 #else
   return byte_gap(a, b, 0) + byte_gap(a, b, 1) + byte_gap(a, b, 2) + byte_gap(a, b, 3);
 #endif
@@ -83,6 +90,19 @@ ELASTICMVS_INLINE int sum_of_squared_byte_gaps(uint32_t a, uint32_t b) {
   int total = 0;
   for (int byte = 0; byte < 4; ++byte) total += square(lesser(byte_gap(a, b, byte), 127));
   return total;
+}
+
+ELASTICMVS_INLINE int sum_of_squared_byte_gaps(Part a, Part b) {
+#ifdef ELASTICMVS_SSE2
+  const __m128i first = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(&a));
+  const __m128i second = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(&b));
+  const __m128i gaps = _mm_sub_epi8(_mm_max_epu8(first, second), _mm_min_epu8(first, second));
+  const __m128i wide = _mm_unpacklo_epi8(_mm_min_epu8(gaps, _mm_set1_epi8(127)), _mm_setzero_si128());
+  const __m128i four = _mm_madd_epi16(wide, wide), two = _mm_add_epi32(four, _mm_srli_si128(four, 8));
+  return _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_srli_si128(two, 4)));
+#else
+  return sum_of_squared_byte_gaps(a.halves[0], b.halves[0]) + sum_of_squared_byte_gaps(a.halves[1], b.halves[1]);
+#endif
 }
 
 // Makes the compiler read indices back from memory, which is faster than picking them out of a vector.

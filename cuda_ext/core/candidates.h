@@ -19,6 +19,7 @@ struct Site {
   float cells_per_w;
   float window_radius;  // pixels
   Look look;
+  bool sure;  // it matches well already, so it does not search far
 };
 
 ELASTICMVS_INLINE float separation(Plane a, Plane b, const Site& site) {
@@ -31,43 +32,52 @@ struct Candidates {
   Plane planes[kMaxHypotheses + 3];
   int count;
   ELASTICMVS_INLINE void offer(Plane plane, const Site& site, const SweepJob& job) {
-    for (int k = 0; k < count; ++k)
-      if (separation(plane, planes[k], site) < kDistinct) return;
-    if (is_allowed(plane, job.frame)) planes[count++] = plane;
+    float nearest = separation(plane, planes[0], site);
+    for (int k = 1; k < count; ++k) nearest = lesser(separation(plane, planes[k], site), nearest);
+    planes[count] = plane;
+    count += (nearest >= kDistinct) & is_allowed(plane, job.frame);
   }
 };
 
-// A plane as seen from the pixel that holds it. A negative rank means that none was found.
+// A plane as seen from the pixel that holds it.
 struct Donor {
   Plane plane;
-  float x, y, rank;
+  float x, y;
+  bool found;
 };
 
+// An integer that sorts by a rank from 0 to 1, and keeps a label under 256 in its low byte.
+ELASTICMVS_INLINE int ranked(float rank, int label) { return int(clamp(rank, 0.f, 1.f) * 65536.f) << 8 | label; }
+
 // Ring 0 is the adjacent node. Each further ring is the most confident of four nodes, ever farther along the ray.
+// Which one that is cannot be predicted, so it is chosen without a branch.
 ELASTICMVS_INLINE Donor along_ray(const SweepJob& job, const Site& site, int side, int ring) {
   const int sign = side & 1 ? -1 : 1, di = side & 2 ? 0 : sign, dj = side & 2 ? sign : 0;
-  Donor best{{}, 0.f, 0.f, -1.f};
+  int best = -1;
   for (int n = 0, distance = ring ? (1 << (2 * ring - 1)) + 1 : 1; n < (ring ? 4 : 1); ++n, distance += 1 << ring) {
     const int i = site.i + di * distance, j = site.j + dj * distance;
-    if (!contains(job.nodes, i, j)) break;
-    const Node& node = at(job.nodes, i, j);
-    if (node.photo > best.rank) best = {node.plane, float(i) * job.nodes.step, float(j) * job.nodes.step, node.photo};
+    if (contains(job.nodes, i, j)) best = greater(best, ranked(at(job.nodes, i, j).photo, distance));
   }
-  return best;
+  if (best < 0) return {};
+  const int i = site.i + di * (best & 255), j = site.j + dj * (best & 255);
+  return {at(job.nodes, i, j).plane, float(i) * job.nodes.step, float(j) * job.nodes.step, true};
 }
 
 // The most confident anchor of the node's part, among a few drawn at growing distances.
 ELASTICMVS_INLINE Donor from_part(const SweepJob& job, const Site& site, Random& random) {
-  Donor best{{}, 0.f, 0.f, -1.f};
+  constexpr int kMostDraws = 8;
+  const Anchor* drawn[kMostDraws];
   const float photo_size = float(greater(job.anchors.width, job.anchors.height)) * job.anchors.step;
-  for (float reach = 2.f * job.anchors.step; reach < photo_size; reach *= 3.f) {
+  int best = 0, draw = 0;
+  for (float reach = 2.f * job.anchors.step; reach < photo_size && draw < kMostDraws; reach *= 3.f, ++draw) {
     const float x = site.x + random.symmetric() * reach, y = site.y + random.symmetric() * reach;
-    const Anchor& anchor = nearest(job.anchors, x, y);
+    const Anchor& anchor = *(drawn[draw] = &nearest(job.anchors, x, y));
     const float rank = anchor.weight * falloff(part_distance(site.look.part, anchor.part) * kCandidatePartFalloff);
-    if (rank > greater(best.rank, kLeastRank))
-      best = {{anchor.w, anchor.slope_x, anchor.slope_y}, anchor.x, anchor.y, rank};
+    best = greater(best, ranked(rank, draw));
   }
-  return best;
+  if (best < ranked(kLeastRank, 0)) return {};
+  const Anchor& anchor = *drawn[best & 255];
+  return {{anchor.w, anchor.slope_x, anchor.slope_y}, anchor.x, anchor.y, true};
 }
 
 // The plane that a source holds where it sees the node's point, turned into the reference's terms.
@@ -93,13 +103,13 @@ ELASTICMVS_INLINE void propagate(Candidates& candidates, const SweepJob& job, co
     candidates.offer(from_source(sources, int(random.unit() * float(sources.count)), site, candidates.planes[0].w),
                      site, job);
   const int count = job.matching.propagated, first_side = random.unit() < 0.5f ? 0 : 2;
-  for (int turn = 0; turn < count; ++turn) {
+  for (int turn = 0; turn < (site.sure ? lesser(count, 4) : count); ++turn) {
     const bool far = job.anchors.data && turn >= kFirstAnchorTurn;
     const Donor donor = far ? from_part(job, site, random) : along_ray(job, site, turn + first_side, turn / 4);
-    if (donor.rank >= 0) candidates.offer(moved(donor.plane, site.x - donor.x, site.y - donor.y), site, job);
+    if (donor.found) candidates.offer(moved(donor.plane, site.x - donor.x, site.y - donor.y), site, job);
     if (!job.origins) continue;
     float* origin = job.origins + 2 * (size_t(site.j * job.nodes.width + site.i) * count + turn);
-    origin[0] = donor.rank >= 0 ? donor.x : NAN, origin[1] = donor.rank >= 0 ? donor.y : NAN;
+    origin[0] = donor.found ? donor.x : NAN, origin[1] = donor.found ? donor.y : NAN;
   }
 }
 

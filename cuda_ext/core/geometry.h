@@ -26,7 +26,7 @@ struct PlaneMean {
 
 ELASTICMVS_INLINE bool is_allowed(Plane plane, const Frame& frame) {
   const float tilt = square(plane.slope_x * frame.camera.fx) + square(plane.slope_y * frame.camera.fy);
-  return plane.w >= frame.w_far && plane.w <= frame.w_near && tilt <= square(kSteepest * plane.w);
+  return (plane.w >= frame.w_far) & (plane.w <= frame.w_near) & (tilt <= square(kSteepest * plane.w));
 }
 
 // Unit normal in the camera's frame, facing the camera.

@@ -136,6 +136,7 @@ struct SweepJob {
   uint32_t key;
   int parity;
   float reach;      // share of the depth range that a perturbation may cross
+  float sure_from;  // c_pho above which a node tries only nearby planes
   bool edges_only;  // leave nodes alone whose neighbours all agree with them
   Map<Node> nodes;
   Map<Measurement> measurements;  // this and the rest may have no data
@@ -180,6 +181,20 @@ struct GuideJob {
   Map<const Anchor> anchors;
   Map<const Guide> fits;
   Map<Guide> guides;
+};
+
+// Where a source sees a point, and the inverse of that position's covariance. All zeros if it does not.
+struct Sighting {
+  float x, y, xx, xy, yy;
+};
+
+struct TrackJob {
+  Extent extent;
+  Frame frame;
+  Matching matching;
+  Map<const Node> nodes;
+  Map<Vec3> points;     // x, y and w of each block's most confident node; zeros if it has none
+  Sighting* sightings;  // (height, width, source_count)
 };
 
 // With `skip`, the input is enlarged twofold, and `skip` is added to the output.
@@ -250,7 +265,7 @@ struct ClaimJob {
 // clang-format off
 #define ELASTICMVS_FOR_EACH_JOB(X)                                                                   \
   X(ScatterJob) X(UpsampleJob) X(SweepJob) X(PoolJob) X(ProbeJob) X(ConfidenceJob) X(SharpenJob)     \
-  X(AnchorJob) X(FitJob) X(GuideJob) X(ConvolveJob) X(AgreeJob) X(ClaimJob)
+  X(AnchorJob) X(FitJob) X(GuideJob) X(TrackJob) X(ConvolveJob) X(AgreeJob) X(ClaimJob)
 // clang-format on
 
 }  // namespace elasticmvs

@@ -7,6 +7,7 @@
 #include "parts.h"
 #include "pool.h"
 #include "sweep.h"
+#include "track.h"
 #include "upsample.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {

@@ -21,11 +21,7 @@ ELASTICMVS_INLINE Lanes colour_distance(const Map<const Colour>& colours, Words 
 }
 
 // Squared distance between two unit vectors.
-ELASTICMVS_INLINE float part_distance(Part a, Part b) {
-  return float(sum_of_squared_byte_gaps(a.halves[0], b.halves[0]) +
-               sum_of_squared_byte_gaps(a.halves[1], b.halves[1])) *
-         kPerPartUnit;
-}
+ELASTICMVS_INLINE float part_distance(Part a, Part b) { return float(sum_of_squared_byte_gaps(a, b)) * kPerPartUnit; }
 
 // To the parts of records that are kWords long.
 template <int kWords = 2>

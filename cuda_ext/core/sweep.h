@@ -50,10 +50,10 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   const Frame& frame = job.frame;
   const Matching& matching = job.matching;
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
-  const Site site{
-      i, j, x, y, typical_parallax(frame, x, y) * frame.texels.per_step, 3.f * frame.texels.step, look_at(frame, x, y)};
-  Random random(job.key, i, j);
+  const float cells_per_w = typical_parallax(frame, x, y) * frame.texels.per_step;
   Node& node = at(job.nodes, i, j);
+  const Site site{i, j, x, y, cells_per_w, 3.f * frame.texels.step, look_at(frame, x, y), node.photo > job.sure_from};
+  Random random(job.key, i, j);
 
   Candidates candidates;
   candidates.planes[0] = node.plane, candidates.count = 1;
@@ -68,7 +68,7 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   float best_energy = INFINITY;
   for (int k = 0; k < candidates.count + matching.perturbed; ++k) {
     const bool propagated = k < candidates.count;
-    if (!propagated && verdicts[best].total < kSettled) break;
+    if (!propagated && (site.sure || verdicts[best].total < kSettled)) break;
     const Plane plane =
         propagated ? candidates.planes[k] : perturb(verdicts[best].plane, k - candidates.count, job, random);
     const float markup = 1.f + expected.penalty(plane, site) + (propagated ? 0.f : kLuckMargin);

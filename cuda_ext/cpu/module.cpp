@@ -3,14 +3,11 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <atomic>
-#include <mutex>
 #include <string>
-#include <system_error>
-#include <thread>
 #include <vector>
 
 #include "../python/methods.h"
+#include "threads.h"
 
 #if defined(ELASTICMVS_X86) && defined(_MSC_VER)
 #include <intrin.h>
@@ -52,7 +49,7 @@ class CpuRunner {
  public:
   using Device = nb::device::cpu;
 
-  CpuRunner(const std::string& instruction_set, int threads) : use_avx2_(instruction_set == "avx2"), threads_(threads) {
+  CpuRunner(const std::string& instruction_set, int threads) : use_avx2_(instruction_set == "avx2"), cores_(threads) {
     const auto usable = instruction_sets();
     if (std::find(usable.begin(), usable.end(), instruction_set) == usable.end())
       throw nb::value_error(("this processor cannot run " + instruction_set).c_str());
@@ -67,28 +64,12 @@ class CpuRunner {
 #ifdef ELASTICMVS_X86
     if (use_avx2_) run_rows = &avx2::run_rows<Job>;
 #endif
-    // Callers take turns, so that the thread count holds while they overlap their file work.
-    const std::lock_guard<std::mutex> turn(mutex_);
-    const int rows = job.extent.height, band = std::clamp(rows / (8 * threads_), 1, 4);
-    std::atomic<int> next{0};
-    const auto work = [&] {
-      for (int begin; (begin = next.fetch_add(band)) < rows;) run_rows(job, begin, std::min(begin + band, rows));
-    };
-    std::vector<std::thread> helpers;
-    helpers.reserve(threads_);
-    try {
-      for (int k = 1; k < std::min(threads_, rows); ++k) helpers.emplace_back(work);
-    } catch (const std::system_error&) {
-      // The system gives no more threads; those that started do all the rows.
-    }
-    work();
-    for (std::thread& helper : helpers) helper.join();
+    share_rows(cores_, job.extent.height, [&](int begin, int end) { run_rows(job, begin, end); });
   }
 
  private:
   bool use_avx2_;
-  int threads_;
-  std::mutex mutex_;
+  Cores cores_;
 };
 
 }  // namespace

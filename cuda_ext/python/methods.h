@@ -45,7 +45,7 @@ struct Methods {
     job.extent = {(job.nodes.width + 1) / 2, job.nodes.height};
     job.frame = read.frame(frame), job.matching = read.matching(matching);
     job.key = field<uint32_t>(sweep, "key"), job.reach = field<float>(sweep, "reach");
-    job.edges_only = field<bool>(sweep, "edges_only");
+    job.sure_from = field<float>(sweep, "sure_from"), job.edges_only = field<bool>(sweep, "edges_only");
     job.measurements = read.template matching_grid<Measurement>(sweep.attr("measurements"), "measurements", job.nodes);
     job.anchors = read.template optional_grid<const Anchor>(sweep.attr("anchors"), "anchors");
     job.guides = read.template matching_grid<const Guide>(sweep.attr("guides"), "guides", job.nodes);
@@ -108,6 +108,15 @@ struct Methods {
     launch(runner, GuideJob{extent_of(out), views, read_only(found), read_only(fitted), out});
   }
 
+  static void track(Runner& runner, Object frame, Object matching, Object nodes, Object points, Object sightings) {
+    Reader read(runner);
+    const Frame views = read.frame(frame);
+    const auto out = read.template grid<Vec3>(points, "points");
+    const auto seen = read.template matching_array<Sighting>(sightings, "sightings", out, 5 * views.sources.count);
+    launch(runner, TrackJob{extent_of(out), views, read.matching(matching),
+                            read.template grid<const Node>(nodes, "nodes"), out, seen.data});
+  }
+
   static void convolve(Runner& runner, Object layer, Object input, nb::object skip, Object output) {
     Reader read(runner);
     ConvolveJob job{};
@@ -154,7 +163,7 @@ void bind_jobs(nb::class_<Runner>& type) {
       .def("sharpen", &Of::sharpen)
       .def("guide", &Of::guide);
   type.def("convolve", &Of::convolve, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-  type.def("agree", &Of::agree).def("claim", &Of::claim);
+  type.def("track", &Of::track).def("agree", &Of::agree).def("claim", &Of::claim);
 }
 
 }  // namespace elasticmvs

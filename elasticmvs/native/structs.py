@@ -49,6 +49,7 @@ class Matching:
 class Sweep:
     key: int  # of the random numbers
     reach: float  # share of the depth range that a perturbation may cross
+    sure_from: float  # c_pho above which a node tries only nearby planes
     edges_only: bool
     measurements: Grid | None
     anchors: Grid | None = None

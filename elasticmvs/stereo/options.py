@@ -1,17 +1,17 @@
 """Options of PatchMatch, and the presets."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from elasticmvs.errors import require_between
 from elasticmvs.native.structs import MAX_SOURCES
 
 Preset = Literal["fast", "default", "best"]
 
-PRESETS: dict[Preset, dict[str, int]] = {
-    "fast": {"sources": 5, "passes": 1, "propagated": 8, "perturbed": 2, "spacing": 2},
-    "default": {"sources": 8, "passes": 2, "propagated": 8, "perturbed": 3, "spacing": 2},
-    "best": {"sources": 10, "passes": 3, "propagated": 12, "perturbed": 3, "spacing": 1},
+PRESETS: dict[Preset, dict[str, Any]] = {
+    "fast": {"sources": 5, "passes": 1, "propagated": 8, "perturbed": 2, "spacing": 2, "sure_from": 0.3},
+    "default": {"sources": 8, "passes": 2, "propagated": 8, "perturbed": 3, "spacing": 2, "sure_from": 0.8},
+    "best": {"sources": 10, "passes": 3, "propagated": 12, "perturbed": 3, "spacing": 1, "sure_from": 1.0},
 }
 
 
@@ -25,6 +25,8 @@ class StereoOptions:
         propagated: K_p, the planes that a pixel takes from other pixels in an iteration.
         perturbed: K_r, the random changes of its plane that it tries in an iteration.
         spacing: Pixels between the planes of the finest level. At 2, pixels between are matched only at edges.
+        sure_from: c_pho above which a pixel tries only its neighbours' planes, after the first pass.
+        refine_poses: Correct the poses where matches lie off their epipolar lines. Sound poses are left as given.
         noise: Noise of the photos, in grey levels of 255. Fainter texture is no evidence.
         colour_sigma: Colour difference, summed over the channels, at which a window's sample weighs 1/e.
             Busy texture widens it.
@@ -45,6 +47,8 @@ class StereoOptions:
     smoothness: float = 0.25
     reprojection_sigma: float = 1.5
     normal_sigma: float = 30.0
+    sure_from: float | None = None
+    refine_poses: bool = True
 
     def __post_init__(self) -> None:
         limits = {
@@ -53,6 +57,7 @@ class StereoOptions:
             "propagated": (0, 16),
             "perturbed": (0, 16),
             "spacing": (1, 2),
+            "sure_from": (0, 1),
             "noise": (0.01, 64),
             "colour_sigma": (1, 10_000),
             "geometric_weight": (0, 10),

@@ -3,7 +3,9 @@
 A pass reads only what the pass before it stored, so the order of the views never changes the result.
 """
 
+import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,12 +16,16 @@ from elasticmvs.native.structs import Frame, Grid, Source
 from elasticmvs.scene.photos import load_photo
 from elasticmvs.scene.view import View
 from elasticmvs.scratch import Scratch
+from elasticmvs.stereo.bundle import Tracks
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
+from elasticmvs.stereo.poses import adjust, corrected, epipolar_offsets, needs_correcting
 from elasticmvs.stereo.pyramid import build_level, part_bytes
 from elasticmvs.stereo.schedule import Pass, plan_passes
 from elasticmvs.stereo.view_pass import ViewPass
 from elasticmvs.work import Progress, cached, in_order, silent
+
+log = logging.getLogger(__name__)
 
 Embed = Callable[[Array], tuple[Array, int]]
 """From a photo to unit vectors (rows, columns, 8), and the pixels between them."""
@@ -37,6 +43,7 @@ class PatchMatch:
         self.views, self.options, self.seed, self.backend, self.scratch = views, options, seed, backend, scratch
         self.passes = plan_passes([view.camera for view in views], options)
         self.passes_done = 0
+        self.given, self.corrections = [view.camera for view in views], np.zeros((len(views), 6))
         self.part_steps: list[int] = []  # per view; empty without parts
         self.level = cached(
             lambda index, step: build_level(load_photo(views[index]), step, backend),
@@ -64,13 +71,40 @@ class PatchMatch:
         done = 0
         for number in range(self.passes_done, stop):
             visit = partial(self.visit, number, deliver if number + 1 == stop else None)
-            for _ in in_order(visit, indices, self.backend.threads):
+            tracks = []
+            for found in in_order(visit, indices, self.backend.threads):
+                tracks += [found] if found else []
                 done += self.passes[number].work
                 progress("Draft depth maps" if passes_left else "Depth maps", done / total)
             self.scratch.discard(f"pass{number - 1}")
+            if tracks:
+                self.correct_poses(tracks, self.passes[number])
         self.passes_done = stop
 
-    def visit(self, number: int, deliver: Deliver | None, index: int) -> None:
+    def checks_poses(self, number: int) -> bool:
+        """Once per level, and after every pass when they prove wrong. The last two passes settle on the result."""
+        new_level = not number or self.passes[number].image_step != self.passes[number - 1].image_step
+        return self.options.refine_poses and number + 2 < len(self.passes) and (new_level or self.moved_poses)
+
+    @property
+    def moved_poses(self) -> bool:
+        return bool(self.corrections.any())
+
+    def correct_poses(self, tracks: Sequence[Tracks], stage: Pass) -> None:
+        if not self.moved_poses:
+            offsets = [
+                offset
+                for camera, own in zip(self.given, tracks, strict=True)
+                for offset in epipolar_offsets(camera, [self.given[source] for source in own.sources], own)
+            ]
+            if not needs_correcting(offsets, stage.image_step):
+                return
+            log.info("The poses are off by about %.1f pixels; correcting them", np.percentile(offsets, 80))
+        self.corrections = adjust(self.given, self.corrections, tracks.__getitem__)
+        cameras = map(corrected, self.given, self.corrections)
+        self.views = [replace(view, camera=camera) for view, camera in zip(self.views, cameras, strict=True)]
+
+    def visit(self, number: int, deliver: Deliver | None, index: int) -> Tracks | None:
         view_pass = self.begin(number, index)
         for iteration in range(self.passes[number].iterations):
             view_pass.iterate(iteration)
@@ -78,6 +112,8 @@ class PatchMatch:
             self.scratch.put(f"pass{number}", index, view_pass.nodes.values)
         if deliver:
             deliver(index, view_pass.maps())
+        sources = self.views[index].sources[: self.options.sources]
+        return Tracks(sources, *view_pass.tracks()) if self.checks_poses(number) else None
 
     def begin(self, number: int, index: int) -> ViewPass:
         """Its planes start from the pass before, or at random."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from elasticmvs.arrays import DeviceArray
+from elasticmvs.arrays import Array, DeviceArray
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Frame, Grading, Grid, Matching, Sweep
 from elasticmvs.scene.camera import Camera
@@ -14,6 +14,7 @@ from elasticmvs.stereo.schedule import Pass
 
 NOISE_DECAY = 0.7  # white noise would fall as 1 / step, but a photo's noise is correlated
 ANCHOR_SPACING = 8  # cells
+TRACKS_PER_VIEW = 400
 
 
 def matching_for(options: StereoOptions, stage: Pass) -> Matching:
@@ -66,10 +67,23 @@ class ViewPass:
             kernels.guide(self.frame, self.key(), self.nodes, self.anchors, self.grid(spacing, 4), self.guides)
         measurements = None if stage.edges_only else self.grid(stage.node_step, 4)
         reach = stage.reach / 2**iteration
-        sweep = Sweep(self.key(), reach, stage.edges_only, measurements, self.anchors, self.guides, origins)
+        assert self.options.sure_from is not None
+        sure_from = self.options.sure_from if stage.geometric else 1.0
+        sweep = Sweep(self.key(), reach, sure_from, stage.edges_only, measurements, self.anchors, self.guides, origins)
         kernels.sweep(self.frame, matching_for(self.options, stage), sweep, self.nodes)
         if measurements:
             kernels.pool(self.frame, sweep, self.nodes)
+
+    def tracks(self) -> tuple[Array, Array]:
+        """Points (n, 3) and their sightings (n, sources, 5); see `Tracks`."""
+        step = self.stage.node_step
+        spacing = step * math.ceil(math.sqrt(self.camera.width * self.camera.height / TRACKS_PER_VIEW) / step)
+        points, count = self.grid(spacing, 3), len(self.frame.sources)
+        sightings = self.backend.empty(*points.values.shape[:2], 5 * count)
+        self.backend.kernels.track(self.frame, matching_for(self.options, self.stage), self.nodes, points, sightings)
+        found = self.backend.download(sightings).reshape(-1, count, 5)
+        kept = found[..., 2].any(1) & np.isfinite(found).all((1, 2))
+        return self.backend.download(points.values).reshape(-1, 3)[kept], found[kept]
 
     def maps(self) -> DepthMaps:
         backend, options, size = self.backend, self.options, self.nodes.values.shape[:2]
