@@ -14,17 +14,25 @@ MOST_POINTS = 256
 BEST_ANGLE, TOO_WIDE = 8.0, 20.0  # degrees; see angle_score
 
 
+def nearest_of(places: Array, wanted: Array, count: int) -> tuple[Array, Array]:
+    """Distances (wanted, count) to the nearest places, and their positions."""
+    if len(places) > NEARBY_VIEWS:
+        from scipy.spatial import KDTree  # its import would be a tenth of a small scene's time
+
+        found: tuple[Array, Array] = KDTree(places).query(wanted, count)
+        return found
+    distances = np.linalg.norm(wanted[:, None] - places, axis=-1)
+    return np.sort(distances)[:, :count], distances.argsort(kind="stable")[:, :count]
+
+
 def nearby_views(views: Sequence[View], wanted: Sequence[int]) -> dict[int, list[int]]:
     """For each wanted view, others that stand near it and look roughly its way, nearest first."""
-    from scipy.spatial import KDTree
-
     centres = np.array([view.camera.centre for view in views])
     axes = np.array([view.camera.axis for view in views])
-    count = min(NEARBY_VIEWS, len(views))
     # Turning by 60 degrees counts as much as walking past a handful of other cameras.
-    spacing = np.median(KDTree(centres).query(centres, [min(6, count)])[0])
+    spacing = np.median(nearest_of(centres, centres, 6)[0][:, -1])
     places = np.column_stack([centres - centres.mean(0), axes * spacing])
-    nearest = KDTree(places).query(places[list(wanted)], count)[1]
+    nearest = nearest_of(places, places[list(wanted)], NEARBY_VIEWS)[1]
     return {
         index: [int(other) for other in others if other != index and axes[index] @ axes[other] > -0.2]
         for index, others in zip(wanted, nearest, strict=True)
@@ -47,10 +55,10 @@ def points_in_range(camera: Camera, depth_range: tuple[float, float]) -> Array:
     return camera.unproject(np.stack([x, y], -1), depth).reshape(-1, 3)
 
 
-def angle_score(degrees: Array) -> Array:
+def angle_score(degrees: Array, best: float = BEST_ANGLE) -> Array:
     """Rises with the triangulation angle while depth gets sharper, and falls as patches stop looking alike."""
-    rising = np.minimum(degrees / BEST_ANGLE, 1) ** 1.5
-    score: Array = rising * np.exp(-0.5 * (np.maximum(degrees - BEST_ANGLE, 0) / TOO_WIDE) ** 2)
+    rising = np.minimum(degrees / best, 1) ** 1.5
+    score: Array = rising * np.exp(-0.5 * (np.maximum(degrees - best, 0) / TOO_WIDE) ** 2)
     return score
 
 

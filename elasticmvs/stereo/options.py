@@ -27,6 +27,7 @@ class StereoOptions:
         spacing: Pixels between the planes of the finest level. At 2, pixels between are matched only at edges.
         sure_from: c_pho above which a pixel tries only its neighbours' planes, after the first pass.
         refine_poses: Correct the poses where matches lie off their epipolar lines. Sound poses are left as given.
+        choose_sources: Choose the sources again from the coarse depth. If false, those of pair.txt stay.
         noise: Noise of the photos, in grey levels of 255. Fainter texture is no evidence.
         colour_sigma: Colour difference, summed over the channels, at which a window's sample weighs 1/e.
             Busy texture widens it.
@@ -49,6 +50,7 @@ class StereoOptions:
     normal_sigma: float = 30.0
     sure_from: float | None = None
     refine_poses: bool = True
+    choose_sources: bool = True
 
     def __post_init__(self) -> None:
         limits = {

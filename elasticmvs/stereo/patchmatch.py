@@ -14,6 +14,7 @@ from elasticmvs.arrays import Array
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Frame, Grid, Source
 from elasticmvs.scene.photos import load_photo
+from elasticmvs.scene.sources import has_baseline, nearby_views
 from elasticmvs.scene.view import View
 from elasticmvs.scratch import Scratch
 from elasticmvs.stereo.bundle import Tracks
@@ -22,6 +23,7 @@ from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.poses import adjust, corrected, epipolar_offsets, needs_correcting
 from elasticmvs.stereo.pyramid import build_level, part_bytes
 from elasticmvs.stereo.schedule import Pass, plan_passes
+from elasticmvs.stereo.selection import rank_sources
 from elasticmvs.stereo.view_pass import ViewPass
 from elasticmvs.work import Progress, cached, in_order, silent
 
@@ -34,6 +36,7 @@ Deliver = Callable[[int, DepthMaps], None]
 """Takes a view's position and its maps. It is called from several threads."""
 
 LEVEL_CACHE_BYTES = 320 << 20
+MOST_CANDIDATES = 40
 
 
 class PatchMatch:
@@ -79,7 +82,23 @@ class PatchMatch:
             self.scratch.discard(f"pass{number - 1}")
             if tracks:
                 self.correct_poses(tracks, self.passes[number])
+            if number == 0 and self.options.choose_sources:
+                self.choose_sources()
         self.passes_done = stop
+
+    def choose_sources(self) -> None:
+        views, step = self.views, self.passes[0].node_step
+        nearby = nearby_views(views, range(len(views)))
+
+        def choose(index: int) -> View:
+            view = views[index]
+            others = [other for other in nearby[index] if has_baseline(view, views[other])]
+            known = list(dict.fromkeys([index, *view.sources, *others[:MOST_CANDIDATES]]))
+            nodes = [self.backend.download(self.scratch.get("pass0", other)) for other in known]
+            ranked = rank_sources([views[other].camera for other in known], nodes, step, self.options.sources or 0)
+            return replace(view, sources=tuple(known[place] for place in ranked) or view.sources)
+
+        self.views = list(map(choose, range(len(views))))
 
     def checks_poses(self, number: int) -> bool:
         """Once per level, and after every pass when they prove wrong. The last two passes settle on the result."""

@@ -1,0 +1,58 @@
+"""Chooses a view's sources again once its coarse depth is known.
+
+A list ranked by overlap alone sends every source to the middle of the photo. Here each further source is the one
+that adds most where the earlier ones see least.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from elasticmvs.arrays import Array, dot, length
+from elasticmvs.scene.camera import Camera
+from elasticmvs.scene.sources import angle_score
+
+LATTICE_POINTS = 400
+CONFIDENT = 0.3  # c_pho
+HIDDEN_FROM = 0.1  # share of the depth by which a confident surface must stand before a point to hide it
+ANGLES = 2.0, 7.0, 20.0  # degrees: a point needs close views to be found, and wide ones to be placed
+ENOUGH = 0.6  # good views of one point at one angle, after which more add little
+KEPT = 10  # fusion asks them all, also where fewer are matched
+
+
+def lattice(camera: Camera, nodes: Array, step: int) -> tuple[Array, Array]:
+    """World points (n, 3) across the view, and which were matched. The others stand at the typical depth."""
+    stride = max(round(np.sqrt(nodes[..., 0].size / LATTICE_POINTS)), 1)
+    rows, columns = np.mgrid[stride // 2 : nodes.shape[0] : stride, stride // 2 : nodes.shape[1] : stride].reshape(
+        2, -1
+    )
+    w, matched = nodes[rows, columns, 0].astype(float), nodes[rows, columns, 3] > CONFIDENT
+    w[~matched] = np.median(w[matched] if matched.any() else w)
+    return camera.unproject(np.column_stack([columns, rows]) * step, 1 / w), matched
+
+
+def visible(points: Array, matched: Array, camera: Camera, nodes: Array, step: int) -> Array:
+    pixels, depth = camera.project(points)
+    cells = np.rint(pixels / step).clip(0, np.subtract(nodes.shape[1::-1], 1)).astype(int)
+    w, _, _, photo = nodes[cells[:, 1], cells[:, 0]].T
+    seen: Array = camera.sees(points) & ~(matched & (photo > CONFIDENT) & (w * depth > 1 + HIDDEN_FROM))
+    return seen
+
+
+def rank_sources(cameras: Sequence[Camera], nodes: Sequence[Array], step: int, wanted: int) -> list[int]:
+    """Places in `cameras` of the best sources of the first of them. `nodes` holds each one's planes."""
+    points, matched = lattice(cameras[0], nodes[0], step)
+    rays = points - np.array([camera.centre for camera in cameras])[:, None]
+    distances = length(rays) + 1e-300
+    degrees = np.degrees(np.arccos((dot(rays, rays[0]) / distances / distances[0]).clip(-1, 1)))
+    zoom = np.array([camera.focal for camera in cameras])[:, None] / distances
+    alike = np.minimum(1.5 * np.minimum(zoom / zoom[0], zoom[0] / zoom), 1) ** 2
+    alike *= [visible(points, matched, camera, own, step) for camera, own in zip(cameras, nodes, strict=True)]
+    gains = 1 - np.exp(np.hstack([alike * angle_score(degrees, best) for best in ANGLES]) / -ENOUGH)
+    gains[0] = 0
+
+    need, ranked = np.ones(gains.shape[1]), []
+    while len(ranked) < max(wanted, KEPT) and (totals := gains @ need).max() > 0:
+        ranked.append(int(totals.argmax()))
+        need, gains[ranked[-1]] = need * (1 - gains[ranked[-1]]), 0
+    return ranked
