@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 import yaml
 
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.files import write_whole
 
 Dataclass = TypeVar("Dataclass")
 
 
 def write_options(path: Path, options: Any) -> None:
-    path.write_text(yaml.safe_dump(asdict(options), sort_keys=False), encoding="utf-8")
+    write_whole(path, yaml.safe_dump(asdict(options), sort_keys=False).encode())
 
 
 def read_options(path: str | Path, kind: type[Dataclass]) -> Dataclass:

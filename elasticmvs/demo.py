@@ -10,13 +10,13 @@ import numpy as np
 
 from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.evaluation.cloud import CloudScore, one_per_voxel, score_cloud
+from elasticmvs.evaluation.cloud import CloudScore, score_cloud
 from elasticmvs.export.images import write_image
 from elasticmvs.export.picture import draw_cloud, draw_depth
-from elasticmvs.export.ply import read_own_ply
-from elasticmvs.fusion.fuse import Points
+from elasticmvs.export.ply import RGB, columns
 from elasticmvs.options import Options
 from elasticmvs.pipeline import reconstruct
+from elasticmvs.ply_reader import read_vertices
 from elasticmvs.run.folder import RECORD, VIEWS
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.record import read_views
@@ -24,6 +24,7 @@ from elasticmvs.run.summary import Summary
 from elasticmvs.scene.camera import Camera
 from elasticmvs.synthetic.render import look_at
 from elasticmvs.synthetic.scenes import cameras_on_arc, demo_world, write_scene
+from elasticmvs.thinning import one_per_voxel
 from elasticmvs.work import Progress
 
 THRESHOLD = 0.02  # metres
@@ -50,10 +51,10 @@ def run_demo(out: Path, options: Options, progress: Progress) -> Demo:
     with tempfile.TemporaryDirectory() as scene:
         depths = write_scene(Path(scene), demo_world(), cameras)
         summary = reconstruct(scene, out, options, progress)
-    cloud = read_own_ply(summary.cloud)
+    cloud = read_vertices(summary.cloud)
     write_image(picture, draw_result(out, cloud))
-    truth = one_per_voxel(true_points(cameras, depths), THRESHOLD / 2)
-    return Demo(summary, score_cloud(one_per_voxel(cloud.positions, THRESHOLD / 2), truth, THRESHOLD), picture)
+    found, truth = (own[one_per_voxel(own, THRESHOLD / 2)] for own in (columns(cloud), true_points(cameras, depths)))
+    return Demo(summary, score_cloud(found, truth, THRESHOLD), picture)
 
 
 def true_points(cameras: Sequence[Camera], depths: Sequence[Array]) -> Array:
@@ -64,11 +65,11 @@ def true_points(cameras: Sequence[Camera], depths: Sequence[Array]) -> Array:
     return shared
 
 
-def draw_result(run: Path, cloud: Points) -> Array:
+def draw_result(run: Path, cloud: Array) -> Array:
     """One view's photo, depth and normals, and the cloud from a new side."""
     maps, index = StoredMaps(run, read_views(run / VIEWS)), 3
     depth = maps.depth(index)
     normals = np.where(depth[..., None] > 0, 255 - maps.read("normal", index), np.uint8(32))
     above = look_at((2.4, -3.0, 2.6), (0, 0.2, 0.3), WIDTH, WIDTH, HEIGHT)
     top = cv2.hconcat([maps.read("colour", index), draw_depth(depth, 1.7, 4.5)])
-    return cv2.vconcat([top, cv2.hconcat([normals, draw_cloud(cloud.positions, cloud.colours, above)])])
+    return cv2.vconcat([top, cv2.hconcat([normals, draw_cloud(columns(cloud), columns(cloud, RGB, np.uint8), above)])])

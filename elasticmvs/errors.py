@@ -1,10 +1,18 @@
 """The error that users are meant to read."""
 
+from importlib.util import find_spec
 from typing import get_args
 
 
 class ElasticMVSError(Exception):
     """One line that names the file or option at fault, and the cause."""
+
+
+def require_libraries(purpose: str, extra: str | None, *modules: str) -> None:
+    for module in modules:
+        if not find_spec(module):
+            remedy = f"install ElasticMVS with its extra `{extra}`" if extra else "install it"
+            raise ElasticMVSError(f"{purpose} needs {module}: {remedy}")
 
 
 def require_between(name: str, value: float | None, low: float, high: float) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from elasticmvs.errors import ElasticMVSError, require_between, require_choice
 from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.limits import bytes_of
 from elasticmvs.native.backend import Device
 from elasticmvs.stereo.options import Preset, StereoOptions
 
@@ -20,6 +21,7 @@ class Options:
         threads: CPU threads; 0 takes every core. The result does not depend on it.
         seed: Seed of the random search.
         max_size: Photos with a longer side, in pixels, are reduced to it.
+        max_memory: The most memory that a process may take, such as 1.5GB. `auto` aims at 2.5GB, and never refuses.
         stereo: Options of PatchMatch.
         fusion: Options of fusion.
     """
@@ -33,6 +35,7 @@ class Options:
     max_size: int = 2048
     stereo: StereoOptions = field(default_factory=StereoOptions)
     fusion: FusionOptions = field(default_factory=FusionOptions)
+    max_memory: str = "auto"
 
     def __post_init__(self) -> None:
         require_choice("preset", self.preset, Preset)
@@ -40,6 +43,7 @@ class Options:
         require_between("threads", self.threads, 0, 4096)
         require_between("seed", self.seed, 0, 2**63 - 1)
         require_between("max_size", self.max_size, 32, 16384)
+        bytes_of(self.max_memory)
         if self.adapt and self.parts == "off":
             raise ElasticMVSError("adapt tunes the parts network, but parts is off")
 

@@ -1,33 +1,39 @@
 """The stages in order: scene, parts, stereo, fusion, export."""
 
-from collections.abc import Sequence
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from elasticmvs.config import read_options, write_options
+from elasticmvs.config import read_options
 from elasticmvs.devices import choose_backend
-from elasticmvs.errors import ElasticMVSError
-from elasticmvs.export.ply import write_ply
-from elasticmvs.fusion.fuse import Fusion
+from elasticmvs.errors import ElasticMVSError, require_libraries
 from elasticmvs.fusion.options import FusionOptions
-from elasticmvs.native.backend import Backend, Device
+from elasticmvs.limits import bytes_of
+from elasticmvs.native.backend import Device
 from elasticmvs.options import Options
-from elasticmvs.parts.embedder import Embedder
-from elasticmvs.parts.training import require_training_libraries
-from elasticmvs.parts.weights import Weights, named_weights
+from elasticmvs.parts.embedder import parts_of
+from elasticmvs.parts.weights import named_weights
 from elasticmvs.run import folder
+from elasticmvs.run.depth_stage import make_maps, stereo_key
+from elasticmvs.run.finish import finish, new_summary
+from elasticmvs.run.foreign import import_maps
 from elasticmvs.run.maps import StoredMaps
-from elasticmvs.run.record import StoredView, read_views, write_views
-from elasticmvs.run.summary import Stopwatch, Summary, peak_memory_mb
-from elasticmvs.scene.mvsnet import read_mvsnet_scene
-from elasticmvs.scene.photos import load_photo
+from elasticmvs.run.record import read_views
+from elasticmvs.run.resources import fit_memory
+from elasticmvs.run.resume import Finished
+from elasticmvs.run.summary import Summary
 from elasticmvs.scene.prepare import prepare_scene
-from elasticmvs.scene.view import View
-from elasticmvs.scratch import Scratch
-from elasticmvs.stereo.patchmatch import Embed, PatchMatch
-from elasticmvs.work import Progress, silent, single_threaded_libraries
+from elasticmvs.scene.recognise import read_scene
+from elasticmvs.scene.view import Scene
+from elasticmvs.stereo.inputs import Embed, Parts
+from elasticmvs.team import ALONE, Team
+from elasticmvs.work import Progress, silent, single_threaded_libraries, usable_cores
+from elasticmvs.workspace import Workspace, key_of
+
+log = logging.getLogger(__name__)
 
 
 def reconstruct(
@@ -37,37 +43,40 @@ def reconstruct(
     progress: Progress = silent,
     *,
     embed: Embed | None = None,
+    team: Team = ALONE,
 ) -> Summary:
-    """Turns a folder of posed photos into depth maps and `out`/fused.ply. Raises ElasticMVSError on bad input.
+    """Turns a capture into depth maps and `out`/fused.ply. Raises ElasticMVSError on bad input.
 
-    `embed` stands in for the parts network.
+    What an earlier or a stopped run left in `out` is used where it still holds. `embed` stands in for the network.
     """
-    out, options, clock = Path(out), (options or Options()).resolved(), Stopwatch()
+    out, options = Path(out), (options or Options()).resolved()
     weights = None if embed else named_weights(options.parts)
     if options.adapt:
-        require_training_libraries("--adapt", "torch")
-    backend = choose_backend(options.device, options.threads)
-    with clock.stage("scene"):
-        posed = prepare_scene(read_mvsnet_scene(Path(scene), backend.threads), options.max_size, backend.threads)
-    views, names = [StoredView.of(view) for view in posed.views], [view.name for view in posed.views]
-    folder.check_free(out, names)
+        require_libraries("--adapt", "train", "torch")
+        if embed:
+            raise ElasticMVSError("adapt tunes the parts network, but embed stands in for it")
+    with working_in(out, options, progress, team) as space:
+        earlier = Finished.read(out)
+        space.scratch.earlier_facts = earlier.facts
+        with space.stage("scene"):
+            posed = team.decide(lambda: open_scene(Path(scene), out, options, space))
+        cameras, stored_pixels = [view.camera for view in posed.views], max(view.stored_pixels for view in posed.views)
+        fit_memory(space, cameras, stored_pixels, options.stereo, options.max_memory)
+        parts = Parts(embed, uuid.uuid4().hex) if embed else parts_of(weights, space.backend) if weights else None
 
-    with single_threaded_libraries(), folder.staging_in(out) as staging:
-        maps = StoredMaps(staging, views)
-        matched = write_maps(posed.views, maps, weights, embed, options, backend, clock, progress)
-        maps.views = views = [StoredView.of(view) for view in matched]
-        with clock.stage("fusion"):
-            points, why_empty = write_cloud(staging, maps, options.fusion, backend, progress)
-        summary = summarise(out, points, len(views), posed.left_out, backend, clock.seconds)
-        write_views(staging / folder.VIEWS, views)
-        write_options(staging / folder.CONFIG, options)
-        folder.write_record(staging, summary)
-        # With no points, the maps are still worth keeping for `fuse`, but not in place of an earlier cloud.
-        if points or not (out / folder.CLOUD).exists():
-            folder.replace_run(staging, out, names)
-    if not points:
-        raise ElasticMVSError(f"{scene}: no points: {why_empty}")
-    return summary
+        inputs = stereo_key(posed.views, parts, options)
+        if team.decide(lambda: earlier.inputs == inputs and all(earlier.key(out, name) for name in earlier.maps)):
+            log.info("The depth maps are up to date")
+            if done := team.decide(lambda: folder.summary_if_fused(out, options.fusion, posed.left_out)):
+                team.decide(lambda: folder.clear(space.scratch.folder))
+                return replace(done, seconds=space.seconds)
+            return fuse_stored(out, options, space, posed.left_out)
+        with space.stage("stereo"):
+            maps, keys, moved_poses = make_maps(posed.views, parts, options, out, earlier, space)
+        made_from = Finished.of(inputs, maps, keys, space.scratch.facts)
+        return finish(
+            maps, key_of(keys), options, new_summary(maps, posed.left_out, space, moved_poses), made_from, space
+        )
 
 
 def fuse(
@@ -76,69 +85,72 @@ def fuse(
     progress: Progress = silent,
     device: Device = "auto",
     threads: int = 0,
+    *,
+    max_memory: str = "auto",
+    team: Team = ALONE,
 ) -> Summary:
     """Fuses a finished run's maps again, by default with its own options, and replaces its cloud."""
-    run, clock = Path(run), Stopwatch()
-    record, stored = folder.read_record(run), read_options(run / folder.CONFIG, Options)
-    options, maps = options or stored.fusion, StoredMaps(run, read_views(run / folder.VIEWS))
-    backend = choose_backend(device, threads)
-    with single_threaded_libraries(), folder.staging_in(run) as staging:
-        with clock.stage("fusion"):
-            points, why_empty = write_cloud(staging, maps, options, backend, progress)
-        if not points:
-            raise ElasticMVSError(f"{run}: no points: {why_empty}")
-        write_options(staging / folder.CONFIG, replace(stored, fusion=options))
-        seconds = {**record.get("seconds", {}), **clock.seconds}
-        folder.save_record(staging, {**record, "points": points, "seconds": seconds})
-        folder.publish(staging, run, map(Path, (folder.CLOUD, folder.CONFIG, folder.RECORD)))
-    return summarise(run, points, len(maps.views), record.get("left_out", ()), backend, clock.seconds)
+    run = Path(run)
+    folder.read_record(run)
+    with working_in(run, Options(device=device, threads=threads, max_memory=max_memory), progress, team) as space:
+        # Apart from the files of a stopped reconstruction, which must stay.
+        space.scratch.folder /= "fuse"
+        stored = read_options(run / folder.CONFIG, Options)
+        fit_memory(
+            space,
+            [view.camera for view in read_views(run / folder.VIEWS)],
+            0,
+            replace(stored.stereo, sources=1),
+            max_memory,
+        )
+        try:
+            return fuse_stored(run, replace(stored, fusion=options or stored.fusion), space)
+        finally:
+            space.scratch.discard(".")
 
 
-def write_maps(
-    views: Sequence[View],
-    maps: StoredMaps,
-    weights: Weights | None,
-    embed: Embed | None,
-    options: Options,
-    backend: Backend,
-    clock: Stopwatch,
-    progress: Progress,
-) -> Sequence[View]:
-    """Returns the views with the poses that the maps were made under."""
-    matcher = PatchMatch(views, options.stereo, options.seed, backend, Scratch(maps.folder / "planes", backend))
-    if embed := Embedder(weights, backend) if weights else embed:
-        with clock.stage("parts"):
-            matcher.use_parts(embed, progress)
-    if weights and options.adapt:
-        from elasticmvs.parts.training.adapt import adapt
-
-        with clock.stage("adapt"):
-            matcher.use_parts(Embedder(adapt(weights, matcher, maps.folder / "labels", progress), backend))
-    with clock.stage("stereo"):
-        matcher.run(lambda index, found: maps.write(index, found, load_photo(views[index])), progress)
-    return matcher.views
-
-
-def write_cloud(
-    staging: Path, maps: StoredMaps, options: FusionOptions, backend: Backend, progress: Progress
-) -> tuple[int, str]:
-    """The number of points, and the reason in case that is none."""
-    cameras, sources = [view.camera for view in maps.views], [view.sources for view in maps.views]
-    fusion = Fusion(cameras, sources, maps, options, backend, Scratch(staging / "fusion", backend))
-    points = write_ply(staging / folder.CLOUD, fusion.run(progress), precise=needs_doubles(maps.views))
-    if not points:
-        (staging / folder.CLOUD).unlink()
-    return points, fusion.tally.why_empty(options)
-
-
-def needs_doubles(views: Sequence[StoredView]) -> bool:
-    """Whether float32 would round a position by more than a hundredth of the smallest pixel."""
-    offset = max(np.abs(view.camera.centre).max() for view in views)
-    return bool(offset * 2.0**-24 > 0.01 * min(view.depth_range[0] / view.camera.focal for view in views))
-
-
-def summarise(
-    run: Path, points: int, views: int, left_out: Sequence[str], backend: Backend, seconds: dict[str, float]
+def fuse_depth_maps(
+    scene: str | Path,
+    out: str | Path,
+    options: Options | None = None,
+    progress: Progress = silent,
+    *,
+    depth: str | Path | None = None,
+    confidence: str | Path | None = None,
 ) -> Summary:
-    device = backend.name, backend.instruction_set, backend.threads
-    return Summary(run / folder.CLOUD, points, views, tuple(left_out), *device, seconds, peak_memory_mb())
+    """Fuses the maps that another method wrote for a scene, into a run folder. Their folders are looked for in it."""
+    out, options = Path(out), options or Options()
+    with working_in(out, options, progress, ALONE) as space:
+        space.scratch.folder /= "fuse"
+        try:
+            with space.stage("scene"):
+                folders = [Path(given) if given else None for given in (depth, confidence)]
+                maps, left_out = import_maps(Path(scene), folders[0], folders[1], out, options, space)
+            return finish(maps, uuid.uuid4().hex, options, new_summary(maps, left_out, space), Finished(), space)
+        finally:
+            space.scratch.discard(".")
+
+
+def open_scene(scene: Path, out: Path, options: Options, space: Workspace) -> Scene:
+    folder.check_free(out, [])  # before structure from motion, which may take hours
+    found = read_scene(scene, space)
+    folder.check_free(out, [view.name for view in found.views])
+    return prepare_scene(found, options.max_size, space)
+
+
+def fuse_stored(run: Path, options: Options, space: Workspace, left_out: tuple[str, ...] | None = None) -> Summary:
+    earlier, maps = folder.stored_summary(run), StoredMaps(run, read_views(run / folder.VIEWS))
+    begun = new_summary(maps, earlier.left_out if left_out is None else left_out, space, earlier.poses_corrected)
+    begun = replace(begun, seconds=earlier.seconds)
+    summary = finish(maps, space.team.decide(lambda: uuid.uuid4().hex), options, begun, Finished.read(run), space)
+    return replace(summary, seconds=space.seconds)
+
+
+@contextmanager
+def working_in(out: Path, options: Options, progress: Progress, team: Team) -> Iterator[Workspace]:
+    backend = choose_backend(options.device, options.threads or max(usable_cores() // team.on_this_machine, 1))
+    if bytes_of(options.max_memory):
+        backend.in_flight = 1  # until the photos' size is known
+    with ExitStack() as stack, single_threaded_libraries():
+        team.decide(lambda: stack.enter_context(folder.locked(out)))
+        yield Workspace(out / folder.WORK, backend, progress, team)

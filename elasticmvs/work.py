@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 import cachetools
@@ -17,8 +17,6 @@ Result = TypeVar("Result")
 
 Progress = Callable[[str, float], None]
 """Called with a stage's name and the share of it that is done."""
-
-MOST_VIEWS_IN_FLIGHT = 4  # each holds its sources in memory
 
 
 def silent(stage: str, done: float) -> None:
@@ -41,20 +39,27 @@ def single_threaded_libraries() -> Iterator[None]:
         cv2.setNumThreads(before)
 
 
-def in_order(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like map, with a few items under way at once, so that file work overlaps the kernels."""
-    width = min(threads, MOST_VIEWS_IN_FLIGHT)
+def in_order(
+    task: Callable[[Item], Result],
+    items: Iterable[Item],
+    width: int,
+    stopping: Callable[[], AbstractContextManager[object]] = nullcontext,
+) -> Iterator[Result]:
+    """Like map, with `width` items under way at once. If it is left early, `stopping` cuts those short."""
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(width)
     try:
         for item in items:
             pending.append(pool.submit(task, item))
             if len(pending) > width:
-                yield pending.popleft().result()
+                yield pending[0].result()
+                pending.popleft()
         while pending:
-            yield pending.popleft().result()
+            yield pending[0].result()
+            pending.popleft()
     finally:
-        pool.shutdown(cancel_futures=True)
+        with nullcontext() if all(future.done() for future in pending) else stopping():
+            pool.shutdown(cancel_futures=True)
 
 
 def cached(load: Callable[..., Result], budget: int, size: Callable[[Result], int]) -> Callable[..., Result]:

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 from plyfile import PlyData
 
+from elasticmvs.cli.main import main
+from elasticmvs.native.backend import cpu_backend
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World, look_at
 from elasticmvs.synthetic.shapes import Box, Sphere, rotation
+from elasticmvs.workspace import Workspace
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is missing")
@@ -39,6 +42,14 @@ def ball_before_wall():
 
 def distance_to(world, points):
     return np.abs([shape.distance(points) for shape, _ in world.things]).min(0)
+
+
+def workspace(folder, backend=None):
+    return Workspace(folder, backend or cpu_backend(2))
+
+
+def command(*words):
+    return main([str(word) for word in words])
 
 
 def read_cloud(run):

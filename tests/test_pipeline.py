@@ -14,7 +14,8 @@ from elasticmvs.synthetic.scenes import write_cam_file
 def test_thread_count_changes_nothing_and_the_seed_does(rendered, tmp_path):
     clouds = []
     for threads, seed in [(1, 7), (2, 7), (5, 7), (2, 8)]:
-        clouds.append(reconstruct(rendered[0], tmp_path, Options(threads=threads, seed=seed)).cloud.read_bytes())
+        out = tmp_path / f"{threads}-{seed}"
+        clouds.append(reconstruct(rendered[0], out, Options(threads=threads, seed=seed)).cloud.read_bytes())
     assert clouds[0] == clouds[1] == clouds[2] != clouds[3]
 
 
@@ -39,7 +40,7 @@ def test_far_origin_costs_no_precision(scene, tmp_path):
 def test_what_a_run_holds(finished, rendered):
     cloud, record = read_cloud(finished), json.loads((finished / "run.json").read_text())
     assert cloud.dtype.names == ("x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "confidence")
-    assert (record["format_version"], record["points"], record["views"]) == (1, len(cloud), 5)
+    assert (record["format_version"], record["points"], record["views"]) == (2, len(cloud), 5)
     assert set(record["seconds"]) >= {"scene", "stereo", "fusion"}
     np.testing.assert_allclose(np.linalg.norm(columns(cloud, ("nx", "ny", "nz")), axis=1), 1, atol=1e-5)
     photo = cv2.imread(str(rendered[0] / "images/00000000.png"))
@@ -72,7 +73,7 @@ def test_an_empty_fusion_says_why_and_loses_nothing(run):
 def test_plain_photos_say_why_and_lose_nothing(scene, run):
     before = contents(run)
     edit_photos(scene, np.zeros_like)
-    with pytest.raises(ElasticMVSError, match="no points: no pixel reaches the confidence"):
+    with pytest.raises(ElasticMVSError, match=r"00000000\.png: is all black"):
         reconstruct(scene, run)
     assert contents(run) == before
 
@@ -103,10 +104,10 @@ def test_other_peoples_files_are_never_overwritten(rendered, tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [
-        ("run.json", lambda text: text.replace(b'"format_version": 1', b'"format_version": 99'), "newer"),
+        ("run.json", lambda text: text.replace(b'"format_version": 2', b'"format_version": 99'), "newer"),
         ("views.json", lambda text: text[:200], "damaged"),
         ("views.json", lambda text: text.replace(b'"00000001"', b'"../../x"'), "leads out"),
-        ("depth/00000002.pfm", lambda text: text[:200], "not a readable image"),
+        ("depth/00000002.pfm", lambda text: text[:200], "cut short"),
         ("config.yaml", lambda text: b"seed: !!python/object/apply:os.getpid []", "seed"),
     ],
 )

@@ -54,10 +54,10 @@ ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
   const Vec3 normal = normal_of(node.plane, job.frame.camera, x, y);
   at(job.depth, i, j) = 1.f / node.plane.w;
   at(job.normals, i, j) = normal;
-  at(job.factors, i, j) = {
-      job.guides.data ? elastic_confidence(node, at(job.guides, i, j), job.frame, x, y) : node.photo,
-      geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.reprojection_sigma),
-      smoothness_confidence(job, i, j, normal)};
+  const float photo = job.guides.data ? elastic_confidence(node, at(job.guides, i, j), job.frame, x, y) : node.photo;
+  at(job.factors, i, j) = {is_masked(nearest(job.frame.colours, x, y)) ? 0.f : photo,
+                           geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.reprojection_sigma),
+                           smoothness_confidence(job, i, j, normal)};
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -41,7 +41,7 @@ struct alignas(4) Texel {
 };
 
 struct Colour {
-  uint32_t channels;  // three bytes, and one that is the same in every pixel
+  uint32_t channels;  // three bytes, and one that is 255, or 0 where the pixel is masked out
 };
 
 // A unit vector of eight dimensions, as bytes of 128 + 127 z.

@@ -13,7 +13,9 @@ ELASTICMVS_INLINE T falloff(T t) {
   return square(square(square(greater(T(1.f) - t * 0.125f, T(0.f)))));
 }
 
-// Summed over the channels.
+ELASTICMVS_INLINE bool is_masked(Colour colour) { return colour.channels >> 24 == 0; }
+
+// Summed over the channels. The fourth keeps masked pixels out of every window.
 ELASTICMVS_INLINE float colour_distance(Colour a, Colour b) { return float(sum_of_byte_gaps(a.channels, b.channels)); }
 
 ELASTICMVS_INLINE Lanes colour_distance(const Map<const Colour>& colours, Words cells, Colour b) {

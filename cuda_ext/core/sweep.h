@@ -53,6 +53,11 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   const float cells_per_w = typical_parallax(frame, x, y) * frame.texels.per_step;
   Node& node = at(job.nodes, i, j);
   const Site site{i, j, x, y, cells_per_w, 3.f * frame.texels.step, look_at(frame, x, y), node.photo > job.sure_from};
+  if (is_masked(site.look.colour)) {
+    node.photo = 0.f;
+    if (job.measurements.data) at(job.measurements, i, j) = {x, y, node.plane.w, 0.f};
+    return;
+  }
   Random random(job.key, i, j);
 
   Candidates candidates;

@@ -53,8 +53,10 @@ class CpuRunner {
     const auto usable = instruction_sets();
     if (std::find(usable.begin(), usable.end(), instruction_set) == usable.end())
       throw nb::value_error(("this processor cannot run " + instruction_set).c_str());
-    if (threads < 1) throw nb::value_error("threads must be at least 1");
+    if (threads < 1 || threads > 4096) throw nb::value_error("threads must lie between 1 and 4096");
   }
+
+  void set_stopped(bool stopped) { cores_.stopped = stopped; }
 
   bool owns(int /*device_id*/) const { return true; }
 
@@ -78,5 +80,7 @@ class CpuRunner {
 NB_MODULE(_cpu, module) {
   using namespace elasticmvs;
   module.def("instruction_sets", &instruction_sets);
-  bind_jobs(nb::class_<CpuRunner>(module, "Runner").def(nb::init<const std::string&, int>()));
+  bind_jobs(nb::class_<CpuRunner>(module, "Runner")
+                .def(nb::init<const std::string&, int>())
+                .def("set_stopped", &CpuRunner::set_stopped));
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <stdexcept>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -14,6 +15,7 @@ struct Cores {
   explicit Cores(int count) : count(count), free(count) {}
   const int count;
   std::atomic<int> free;  // negative while a helper has yet to make way for a caller
+  std::atomic<bool> stopped{false};
 };
 
 // The caller always works on its own job. So while each core has a view of its own, no thread waits for
@@ -22,7 +24,7 @@ inline void share_rows(Cores& cores, int rows, const std::function<void(int, int
   const int band = std::clamp(rows / (4 * cores.count), 1, 16);
   std::atomic<int> next{0};
   const auto run_band = [&] {
-    const int begin = next.fetch_add(band);
+    const int begin = cores.stopped ? rows : next.fetch_add(band);
     if (begin < rows) run_rows(begin, std::min(begin + band, rows));
     return begin < rows;
   };
@@ -46,6 +48,7 @@ inline void share_rows(Cores& cores, int rows, const std::function<void(int, int
   } while (run_band());
   ++cores.free;
   for (std::thread& helper : helpers) helper.join();
+  if (next < rows) throw std::runtime_error("the kernel was stopped");
 }
 
 }  // namespace elasticmvs

@@ -22,7 +22,7 @@ from elasticmvs.parts.training.options import TrainingOptions
 from elasticmvs.parts.training.samples import draw_batch
 from elasticmvs.parts.weights import BUNDLED, read_weights
 from elasticmvs.pipeline import reconstruct
-from elasticmvs.stereo.patchmatch import Embed
+from elasticmvs.stereo.inputs import Embed
 from elasticmvs.synthetic.generate import random_scene, rig_cameras
 from elasticmvs.synthetic.render import render
 from elasticmvs.work import usable_cores

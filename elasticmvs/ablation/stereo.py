@@ -13,18 +13,19 @@ from matplotlib.figure import Figure
 from elasticmvs.ablation.figures import picture_grid, save
 from elasticmvs.arrays import Array
 from elasticmvs.native.backend import cpu_backend
-from elasticmvs.parts.embedder import Embedder
+from elasticmvs.parts.embedder import parts_of
 from elasticmvs.parts.weights import BUNDLED, read_weights
 from elasticmvs.scene.mvsnet import read_mvsnet_scene
 from elasticmvs.scene.photos import load_photo
 from elasticmvs.scene.prepare import prepare_scene
-from elasticmvs.scratch import Scratch
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
+from elasticmvs.stereo.passes import Plan
 from elasticmvs.stereo.patchmatch import PatchMatch
 from elasticmvs.stereo.view_pass import ViewPass
 from elasticmvs.synthetic.generate import write_test_scene
 from elasticmvs.work import usable_cores
+from elasticmvs.workspace import Workspace
 
 UNSEEN_SEED = 10_000
 OPTIONS = StereoOptions().filled_from("default")
@@ -36,17 +37,18 @@ def generated_scene(seed: int, width: int, weights: Path) -> Iterator[tuple[Patc
     with tempfile.TemporaryDirectory() as name:
         folder, backend = Path(name), cpu_backend(usable_cores())
         depths = write_test_scene(folder, seed, width, 7)
-        views = prepare_scene(read_mvsnet_scene(folder), width, backend.threads).views
-        matcher = PatchMatch(views, OPTIONS, 0, backend, Scratch(folder / "planes", backend))
-        matcher.use_parts(Embedder(read_weights(weights), backend))
-        yield matcher, depths
+        space = Workspace(folder / "planes", backend)
+        views = prepare_scene(read_mvsnet_scene(folder), width, space).views
+        yield PatchMatch(views, parts_of(read_weights(weights), backend), OPTIONS, 0, space), depths
 
 
 def from_random_planes(matcher: PatchMatch, index: int, options: StereoOptions, seed: int) -> ViewPass:
     """The first pass, but at full size, so that no coarser level helps."""
-    stage = replace(matcher.passes[0], image_step=1, node_step=2)
-    frame, camera = matcher.frame(index, stage, None), matcher.views[index].camera
-    return ViewPass(frame, camera, stage, None, options, np.random.SeedSequence(seed), matcher.backend)
+    stage = replace(matcher.stages[0], image_step=1, node_step=2)
+    matcher.inputs.prepare(matcher.everyone, [index], matcher.parts)
+    frame = matcher.passes.frame(Plan(stage, matcher.views, matcher.parts, False, []), index)
+    camera = matcher.views[index].camera
+    return ViewPass(frame, camera, stage, None, options, np.random.SeedSequence(seed), matcher.space.backend)
 
 
 def candidates(out: Path, weights: Path = BUNDLED, seed: int = UNSEEN_SEED) -> None:

@@ -1,13 +1,16 @@
 """Messages and progress go to standard error, and the summary to standard output."""
 
 import logging
+import os
 import time
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 import cv2
-from rich import progress as bars
+from PIL import Image
 from rich.console import Console
 
 from elasticmvs.run.summary import Summary
@@ -47,6 +50,8 @@ class ProgressLines:
 
 @contextmanager
 def progress_bars(console: Console) -> Iterator[Progress]:
+    from rich import progress as bars
+
     columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn()
     with bars.Progress(*columns, bars.TimeRemainingColumn(), "left", console=console, transient=True) as display:
         tasks: dict[str, bars.TaskID] = {}
@@ -63,6 +68,11 @@ def progress_bars(console: Console) -> Iterator[Progress]:
 def reporting() -> Iterator[Progress]:
     # File names pass through here, so nothing is read as markup.
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    console.quiet = (
+        os.environ.get("RANK", "0") != "0" and "WORLD_SIZE" in os.environ
+    )  # one of torchrun's workers speaks
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # limits.py has the limit
+    warnings.filterwarnings("ignore", module="PIL")  # about EXIF fields that are not used
     log, handler = logging.getLogger("elasticmvs"), Messages(console)
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     log.setLevel(logging.INFO)
@@ -87,3 +97,19 @@ def describe(summary: Summary) -> str:
     if summary.left_out:
         lines.append(f"Left out: {', '.join(summary.left_out)}")
     return "\n".join(lines)
+
+
+def table_of(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> str:
+    from rich import box
+    from rich.table import Table
+
+    def cell(value: Any) -> str:
+        return "" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+
+    table = Table(*(name.replace("_", " ").replace("paper f", "paper's F") for name in names), box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*(cell(row.get(name)) for name in names))
+    console = Console(width=200, markup=False, emoji=False, highlight=False)
+    with console.capture() as captured:
+        console.print(table)
+    return captured.get().strip()

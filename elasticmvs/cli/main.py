@@ -1,52 +1,61 @@
 """The `elasticmvs` command."""
 
+import errno
+import importlib
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from jsonargparse import Namespace
-
-from elasticmvs.cli.arguments import parse, pick
-from elasticmvs.cli.console import describe, reporting
+from elasticmvs.cli.console import reporting
+from elasticmvs.cli.interrupt import INTERRUPTED, prompt_interrupts
+from elasticmvs.cli.parsers import PlainParser
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.options import Options
-from elasticmvs.parts.training import require_training_libraries
-from elasticmvs.parts.training.options import TrainingOptions
-from elasticmvs.pipeline import fuse, reconstruct
-from elasticmvs.work import Progress
+from elasticmvs.workspace import VERSION
+
+# Each is the function of its name in a module of this package, which is imported only when it runs.
+COMMANDS = {
+    "reconstruct": ("reconstruct", "Turn a capture into depth maps and a cloud."),
+    "fuse": ("reconstruct", "Fuse a run again, or another method's depth maps."),
+    "demo": ("reconstruct", "Render a small scene, reconstruct it, and score the result."),
+    "export": ("export", "Write a run for COLMAP, as a mesh, for Gaussian splatting, or for Tanks and Temples."),
+    "view": ("export", "Show a run in the browser."),
+    "evaluate": ("evaluate", "Score clouds, depth maps or sets of shapes."),
+    "benchmark": ("benchmark", "Reconstruct and score a whole DTU or Tanks and Temples folder."),
+    "train": ("train", "Train the parts network."),
+}
 
 
-def run(command: str, given: Namespace, progress: Progress) -> str:
+def run(arguments: Sequence[str]) -> str:
     """Returns the closing words."""
-    if command == "reconstruct":
-        return describe(reconstruct(given.scene, given.out, pick(Options, given), progress))
-    if command == "fuse":
-        return describe(fuse(given.run, given.fusion, progress, given.device, given.threads))
-    if command == "train":
-        require_training_libraries("training", "torch", "tensorboard", "PIL")
-        from elasticmvs.parts.training.trainer import train
+    parser = PlainParser(prog="elasticmvs", description="Posed photos to depth maps and a dense point cloud.")
+    parser.add_argument("--version", action="version", version=VERSION)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (_, description) in COMMANDS.items():
+        commands.add_parser(name, help=description)
+    command = parser.parse_args(arguments[:1]).command
+    with prompt_interrupts(), reporting() as progress:
+        module = importlib.import_module(f"elasticmvs.cli.{COMMANDS[command][0]}")
+        return str(getattr(module, command)(arguments[1:], progress))
 
-        weights = train(list(map(Path, given.data)), Path(given.out), pick(TrainingOptions, given), progress)
-        return f"Weights in {weights}; use them with `elasticmvs reconstruct --parts {weights}`"
-    from elasticmvs.demo import run_demo
 
-    demo = run_demo(Path(given.out), Options(device=given.device, threads=given.threads), progress)
-    return f"{describe(demo.summary)}\n{demo}"
+def explain(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{error.filename or 'output'}: the disk is full; free some space, and run the same command to resume"
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        command, given = parse(sys.argv[1:] if arguments is None else arguments)
-        with reporting() as progress:
-            closing_words = run(command, given, progress)
-    except ElasticMVSError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except OSError as error:
-        print(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}", file=sys.stderr)
+        closing_words = run(sys.argv[1:] if arguments is None else arguments)
+    except (ElasticMVSError, OSError, MemoryError) as error:
+        out_of_memory = (
+            "out of memory; a run resumes with a lower --max-memory" if isinstance(error, MemoryError) else ""
+        )
+        message = explain(error) if isinstance(error, OSError) else out_of_memory or str(error)
+        print("error: " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
+        print(INTERRUPTED, file=sys.stderr)
         return 130
-    print(closing_words)
+    if closing_words:
+        print(closing_words)
     return 0

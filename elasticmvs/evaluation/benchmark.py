@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from elasticmvs.run.folder import RESUME, WORK
 from elasticmvs.run.summary import megabytes_of_maxrss
 from elasticmvs.work import usable_cores
 
@@ -79,6 +81,8 @@ def score(scorer: Path, scene: Path, run: Path) -> Result:
 
 
 def run_own(variant: str, scene: Path, scorer: Path, run: Path) -> Result:
+    (run / RESUME).unlink(missing_ok=True)  # or the run would find its work done
+    shutil.rmtree(run / WORK, ignore_errors=True)
     command = [sys.executable, "-m", "elasticmvs", "reconstruct", str(scene), "--out", str(run)]
     return timed(command + shlex.split(variant))[0] | score(scorer, scene, run)
 

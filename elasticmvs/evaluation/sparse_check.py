@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from elasticmvs.arrays import Array
-from elasticmvs.export.ply import read_own_ply
+from elasticmvs.ply_reader import read_positions
 from elasticmvs.scene.mvsnet import read_mvsnet_scene
 from elasticmvs.scene.view import Scene
 
@@ -29,7 +29,7 @@ def check_sparse(scene: Path, cloud: Path, points: Path) -> None:
         positions, cameras, owners = triangulate(read_mvsnet_scene(scene))
         np.savez(points, positions=positions, cameras=cameras, owners=owners)
     with np.load(points) as kept:
-        print(json.dumps(compare(read_own_ply(cloud).positions, kept["positions"], kept["cameras"], kept["owners"])))
+        print(json.dumps(compare(read_positions(cloud), kept["positions"], kept["cameras"], kept["owners"])))
 
 
 def triangulate(scene: Scene) -> tuple[Array, Array, Array]:

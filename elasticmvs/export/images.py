@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 
 from elasticmvs.arrays import Array
+from elasticmvs.files import write_whole
 
 SETTINGS = {
     ".jpg": [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444],
@@ -13,5 +14,4 @@ SETTINGS = {
 
 def write_image(path: Path, image: Array) -> None:
     """Colour images are BGR. Encoding in memory lets Python report a full disk or an odd path."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix, image, SETTINGS.get(path.suffix, []))[1].data)
+    write_whole(path, cv2.imencode(path.suffix, image, SETTINGS.get(path.suffix, []))[1].data)

@@ -1,56 +1,69 @@
 """Binary PLY, written as the points arrive."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from elasticmvs.arrays import Array
+from elasticmvs.files import appearing_whole
 from elasticmvs.fusion.fuse import Points
 
+XYZ, NORMAL, RGB = ("x", "y", "z"), ("nx", "ny", "nz"), ("red", "green", "blue")
+TYPE_NAMES = {
+    "i1": "char",
+    "u1": "uchar",
+    "i2": "short",
+    "u2": "ushort",
+    "i4": "int",
+    "u4": "uint",
+    "f4": "float",
+    "f8": "double",
+}
 
-def header(count: int, precise: bool) -> bytes:
+
+def header(count: int, layout: np.dtype[np.void]) -> bytes:
     """Its length does not depend on the count, so that it can be rewritten in place."""
-    properties = [
-        *(f"{'double' if precise else 'float'} {axis}" for axis in "xyz"),
-        *(f"float n{axis}" for axis in "xyz"),
-        *(f"uchar {channel}" for channel in ("red", "green", "blue")),
-        "float confidence",
-    ]
     lines = [
         "ply",
         "format binary_little_endian 1.0",
         "comment ElasticMVS" + "." * (20 - len(str(count))),
         f"element vertex {count}",
-        *(f"property {entry}" for entry in properties),
+        *(f"property {TYPE_NAMES[layout[name].str[1:]]} {name}" for name in layout.names or ()),
         "end_header\n",
     ]
     return "\n".join(lines).encode()
 
 
-def vertex_type(precise: bool) -> np.dtype[np.void]:
-    position = "<f8" if precise else "<f4"
-    return np.dtype([("positions", position, 3), ("normals", "<f4", 3), ("colours", "u1", 3), ("confidence", "<f4")])
+def vertices_from(groups: Mapping[tuple[str, ...], Array]) -> Array:
+    """Records with one field per name, from arrays (n, names) in the types to store."""
+    packed = np.empty(len(next(iter(groups.values()))), [(n[0], v.dtype, (len(n),)) for n, v in groups.items()])
+    for names, values in groups.items():
+        packed[names[0]] = values.reshape(-1, len(names))
+    return packed.view([(name, values.dtype) for names, values in groups.items() for name in names])
 
 
-def write_ply(path: Path, batches: Iterable[Points], precise: bool) -> int:
-    """Returns the number of points. `precise` writes positions as doubles."""
-    count, layout = 0, vertex_type(precise)
-    with path.open("wb") as file:
-        file.write(header(0, precise))
-        for points in batches:
-            vertices = np.empty(len(points.positions), layout)
-            for name in layout.names or ():
-                vertices[name] = getattr(points, name)
-            file.write(vertices.data)
+def vertices_of(points: Points, precise: bool) -> Array:
+    """`precise` keeps positions as doubles."""
+    positions = points.positions.astype("<f8" if precise else "<f4", copy=False)
+    return vertices_from(
+        {XYZ: positions, NORMAL: points.normals, RGB: points.colours, ("confidence",): points.confidence}
+    )
+
+
+def columns(vertices: Array, names: Sequence[str] = XYZ, dtype: type = float) -> Array:
+    return np.stack([vertices[name] for name in names], -1, dtype=dtype, casting="unsafe")
+
+
+def write_ply(path: Path, batches: Iterable[Array]) -> int:
+    """Takes one batch of records or more, and returns the number of points."""
+    count = 0
+    with appearing_whole(path) as unfinished, unfinished.open("wb") as file:
+        for vertices in batches:
+            if not file.tell():
+                file.write(header(0, vertices.dtype))
+            file.write(np.ascontiguousarray(vertices).view(np.uint8).data)
             count += len(vertices)
         file.seek(0)
-        file.write(header(count, precise))
+        file.write(header(count, vertices.dtype))
     return count
-
-
-def read_own_ply(path: Path) -> Points:
-    """Reads back what write_ply wrote."""
-    with path.open("rb") as file:
-        lines = list(iter(file.readline, b"end_header\n"))
-        vertices = np.fromfile(file, vertex_type(b"property double x\n" in lines))
-    return Points(vertices["positions"].astype(float), vertices["normals"], vertices["colours"], vertices["confidence"])

@@ -1,20 +1,18 @@
 """Streams through the views twice: to find the points that views agree on, then to write each once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from elasticmvs.arrays import Array, DeviceArray
 from elasticmvs.fusion.options import FusionOptions
-from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import MAX_SOURCES, Witness
 from elasticmvs.scene.camera import Camera
-from elasticmvs.scratch import Scratch
-from elasticmvs.work import Progress, cached, in_order
+from elasticmvs.workspace import Workspace, key_of
 
-DEPTH_CACHE_BYTES = 320 << 20
+Result = TypeVar("Result")
 
 
 class MapSource(Protocol):
@@ -34,21 +32,21 @@ class Points:
     confidence: Array  # (n,) float32
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tally:
-    """Pixels left after each test, which tells why a cloud is empty."""
+    """The share of a view's pixels that is left after each test."""
 
-    confident: int = 0
-    agreed: int = 0
+    confident: float
+    agreed: float
 
-    def why_empty(self, options: FusionOptions) -> str:
-        if not self.confident:
-            return (
-                f"no pixel reaches the confidence {options.min_confidence:g}; the photos are plain or the cameras wrong"
-            )
-        if not self.agreed:
-            return "the views agree on no point; check the cameras and the depth range, or loosen the fusion options"
-        return "every point lies outside the crop box"
+
+def why_empty(tallies: Sequence[Tally], options: FusionOptions) -> str:
+    if not any(tally.confident for tally in tallies):
+        return f"no pixel reaches the confidence {options.min_confidence:g}; the photos are plain or the cameras wrong"
+    if not any(tally.agreed for tally in tallies):
+        causes = "the cameras only rotate or are wrong, the depth range misses the scene, or fusion is too strict"
+        return f"the views agree on no point: {causes}"
+    return "every point lies outside the crop box"
 
 
 def neighbours_of(sources: Sequence[Sequence[int]]) -> list[list[int]]:
@@ -61,49 +59,57 @@ def neighbours_of(sources: Sequence[Sequence[int]]) -> list[list[int]]:
 
 
 class Fusion:
+    """`key` names the maps, so that a stopped fusion of the same maps can go on."""
+
     def __init__(
         self,
         cameras: Sequence[Camera],
         sources: Sequence[Sequence[int]],
         maps: MapSource,
+        key: str,
         options: FusionOptions,
-        backend: Backend,
-        scratch: Scratch,
+        space: Workspace,
     ) -> None:
         self.cameras, self.neighbours, self.maps = cameras, neighbours_of(sources), maps
-        self.options, self.backend, self.scratch = options, backend, scratch
-        self.tally = Tally()
+        self.options, self.space, self.backend, self.scratch = options, space, space.backend, space.scratch
+        self.everyone, shared = range(len(cameras)), key_of(key, options, sources)
+        self.keys = [key_of(shared, index) for index in self.everyone]
 
-    def run(self, progress: Progress) -> Iterator[Points]:
-        """The points of one view after another."""
-        indices = range(len(self.cameras))
-        self.find_agreement(progress)
-        for index, points in enumerate(in_order(self.points_of, indices, self.backend.threads)):
-            progress("Fusion", 0.5 + 0.5 * (index + 1) / len(indices))
-            yield points
+    def find_agreement(self) -> list[Tally]:
+        space = self.space
+        wanted = space.lacking(lambda index: self.scratch.has("agreed", self.keys[index]), self.everyone)
+        space.each(self.agree, wanted, lambda done: space.progress("Fusion", 0.5 * done))
+        self.scratch.discard("confident")
+        return space.team.decide(lambda: [Tally(*self.scratch.read("tallies", key).tolist()) for key in self.keys])
 
-    def find_agreement(self, progress: Progress) -> None:
-        confident_depth = cached(self.confident_depth, DEPTH_CACHE_BYTES, lambda maps: 2 * int(maps[0].nbytes))
+    def points(self, finish: Callable[[int, Points], Result]) -> Iterator[Result]:
+        """After `find_agreement`: what `finish` makes of the points of one view after another."""
+        for done, result in enumerate(self.space.gather(lambda k: finish(k, self.points_of(k)), self.everyone), 1):
+            self.space.progress("Fusion", 0.5 + 0.5 * done / len(self.everyone))
+            yield result
 
-        def agree(index: int) -> tuple[int, int]:
-            (depth, confidence), neighbours = confident_depth(index), self.neighbours[index]
-            witnesses = [self.witness(index, other, *confident_depth(other)) for other in neighbours]
-            options = replace(self.options, min_views=min(self.options.min_views, len(neighbours) + 1))
-            agreed = self.backend.empty(*depth.shape)
-            self.backend.kernels.agree(self.cameras[index].pinhole, options, witnesses, depth, confidence, agreed)
-            self.scratch.put("agreed", index, agreed)
-            return int((depth > 0).sum()), int((agreed > 0).sum())
+    def agree(self, index: int) -> None:
+        (depth, confidence), neighbours = self.confident_depth(index), self.neighbours[index]
+        witnesses = [self.witness(index, other, *self.confident_depth(other)) for other in neighbours]
+        options = replace(self.options, min_views=min(self.options.min_views, len(neighbours) + 1))
+        agreed = self.backend.empty(*depth.shape)
+        self.backend.kernels.agree(self.cameras[index].pinhole, options, witnesses, depth, confidence, agreed)
+        shares = [int((kept > 0).sum()) / np.prod(depth.shape) for kept in (depth, agreed)]
+        self.scratch.write("tallies", self.keys[index], np.array(shares))
+        self.scratch.put("agreed", self.keys[index], agreed)
 
-        for index, (confident, agreed) in enumerate(in_order(agree, range(len(self.cameras)), self.backend.threads)):
-            self.tally.confident += confident
-            self.tally.agreed += agreed
-            progress("Fusion", 0.5 * (index + 1) / len(self.cameras))
+    def confident_depth(self, index: int) -> DeviceArray:
+        """(2, height, width): the depth, with 0 where it is not confident, and the confidence."""
 
-    def confident_depth(self, index: int) -> tuple[DeviceArray, DeviceArray]:
-        """The depth, with 0 where it is not confident, and the confidence."""
-        confidence = self.maps.confidence(index)
-        depth = np.where(confidence >= self.options.min_confidence, self.maps.depth(index), np.float32(0))
-        return self.backend.upload(depth), self.backend.upload(confidence)
+        def load() -> DeviceArray:
+            both = np.stack([self.maps.depth(index), self.maps.confidence(index)])
+            np.copyto(both[0], 0, where=~(both[1] >= self.options.min_confidence))
+            return self.backend.upload(both)
+
+        return self.scratch.cached(("confident", self.keys[index]), load)
+
+    def agreed(self, index: int) -> DeviceArray:
+        return self.scratch.get("agreed", self.keys[index])
 
     def witness(self, index: int, other: int, depth: DeviceArray, confidence: DeviceArray | None = None) -> Witness:
         camera, other_camera = self.cameras[index], self.cameras[other]
@@ -112,8 +118,8 @@ class Fusion:
         return Witness(camera.link_to(other_camera), depth, confidence, footprint)
 
     def points_of(self, index: int) -> Points:
-        camera, agreed = self.cameras[index], self.scratch.get("agreed", index)
-        witnesses = [self.witness(index, other, self.scratch.get("agreed", other)) for other in self.neighbours[index]]
+        camera, agreed = self.cameras[index], self.agreed(index)
+        witnesses = [self.witness(index, other, self.agreed(other)) for other in self.neighbours[index]]
         claimed = self.backend.empty(*agreed.shape)
         self.backend.kernels.claim(self.options, witnesses, agreed, claimed)
 

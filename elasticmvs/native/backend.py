@@ -1,6 +1,8 @@
 """Where the kernels run, and how arrays get there and back."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
@@ -25,6 +27,7 @@ class Backend:
         self.runner = runner
         self.instruction_set = instruction_set
         self.threads = threads
+        self.in_flight = min(threads, 4)  # views under way at once; each holds its sources in memory
 
     @property
     def kernels(self) -> Any:
@@ -33,6 +36,15 @@ class Backend:
 
     def __str__(self) -> str:
         return f"the CPU ({self.instruction_set}, {self.threads} thread{'s' * (self.threads > 1)})"
+
+    @contextmanager
+    def stopping(self) -> Iterator[None]:
+        """Within it, running and new kernels raise RuntimeError."""
+        self.runner.set_stopped(True)
+        try:
+            yield
+        finally:
+            self.runner.set_stopped(False)
 
     def empty(self, *shape: int, dtype: str = "float32") -> DeviceArray:
         return np.empty(shape, dtype)

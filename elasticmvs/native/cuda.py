@@ -1,9 +1,12 @@
 """The CUDA back end: torch holds the memory, and the kernels run on its current stream."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from elasticmvs.arrays import Array, DeviceArray
+from elasticmvs.errors import ElasticMVSError
 from elasticmvs.native.backend import Backend, NoUsableGpu
 
 
@@ -16,10 +19,25 @@ class TorchBackend(Backend):
         self.device = self.torch.device(device)
 
     def empty(self, *shape: int, dtype: str = "float32") -> DeviceArray:
-        return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=self.device)
+        with self.naming_a_full_gpu():
+            return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=self.device)
 
     def upload(self, array: Array) -> DeviceArray:
-        return self.torch.from_numpy(array).to(self.device)
+        with self.naming_a_full_gpu():
+            return self.torch.from_numpy(array).to(self.device)
+
+    @contextmanager
+    def naming_a_full_gpu(self) -> Iterator[None]:
+        try:
+            yield
+        except self.torch.cuda.OutOfMemoryError:
+            advice = "resume with a lower --max-memory, or with --device cpu"
+            raise ElasticMVSError(f"the GPU is out of memory; finished views are kept: {advice}") from None
+
+    @contextmanager
+    def stopping(self) -> Iterator[None]:
+        """A launch on a GPU is short, and is left to end."""
+        yield
 
     def download(self, array: DeviceArray) -> Array:
         host: Array = array.cpu().numpy()

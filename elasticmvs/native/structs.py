@@ -30,7 +30,7 @@ class Frame:
     near: float
     far: float
     texels: Grid  # int16: 128 x the grey level of a pixel, and of the one below
-    colours: Grid  # uint8: three channels and one unused
+    colours: Grid  # uint8: three channels, and 255 or, where it is masked, 0
     sources: list[Source]
     parts: Grid | None = None  # uint8: 128 + 127 x a unit vector of 8 dimensions
 

@@ -1,5 +1,6 @@
 """Runs the network on the native kernels: no torch to install or import, and one result for any thread count."""
 
+import hashlib
 import math
 
 import cv2
@@ -10,6 +11,7 @@ from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Convolution
 from elasticmvs.parts.architecture import LAYERS, WIDTHS, forward, network_input
 from elasticmvs.parts.weights import Weights
+from elasticmvs.stereo.inputs import Parts
 
 LONGEST_SIDE, HALVED_FROM = 512, 256
 
@@ -24,7 +26,7 @@ def reduced_photo(photo: Array, least_step: int = 1) -> tuple[Array, int]:
 
 class Embedder:
     def __init__(self, weights: Weights, backend: Backend) -> None:
-        self.backend = backend
+        self.weights, self.backend = weights, backend
         self.layers = {
             name: Convolution(
                 backend.upload(np.vstack([weights[f"{name}.weight"].T, weights[f"{name}.bias"]]).copy()),
@@ -52,3 +54,8 @@ class Embedder:
         output = self.backend.empty(*size, layer.outputs)
         self.backend.kernels.convolve(self.layers[name], features, skip, output)
         return output
+
+
+def parts_of(weights: Weights, backend: Backend) -> Parts:
+    digest = hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights)))
+    return Parts(Embedder(weights, backend), digest.hexdigest())

@@ -1,14 +1,11 @@
-"""Weights files: safetensors, so that loading one runs no code."""
+"""The weights files of the parts network."""
 
 from pathlib import Path
-
-import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.parts.architecture import LAYERS
+from elasticmvs.tensor_files import read_tensors, require_shapes, write_tensors
 
 Weights = dict[str, Array]  # `<layer>.weight` and `<layer>.bias`, float32
 
@@ -22,29 +19,15 @@ SHAPES = {
 
 
 def write_weights(path: Path, weights: Weights) -> None:
-    unfinished = path.with_name(f".{path.name}.part")
-    unfinished.write_bytes(save({name: weights[name].astype(np.float16) for name in SHAPES}, {"format": FORMAT}))
-    unfinished.replace(path)
+    write_tensors(path, {name: weights[name] for name in SHAPES}, FORMAT)
 
 
 def read_weights(path: Path) -> Weights:
     if not path.is_file():
         raise ElasticMVSError(f"{path}: no such weights file; --parts takes bundled, off or a file that training wrote")
-    try:
-        with safe_open(path, "numpy") as file:
-            stored_format = (file.metadata() or {}).get("format")
-            if stored_format != FORMAT:
-                raise ElasticMVSError(f"{path}: holds weights of format {stored_format!r}, not {FORMAT!r}")
-            shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
-            for name, shape in SHAPES.items():
-                if shapes.get(name) != shape:
-                    raise ElasticMVSError(f"{path}: {name} has shape {shapes.get(name)}, but the network needs {shape}")
-            weights = {name: file.get_tensor(name).astype(np.float32) for name in SHAPES}
-    except (SafetensorError, TypeError) as error:
-        raise ElasticMVSError(f"{path}: damaged, or not a safetensors file: {error}") from None
-    if not all(np.isfinite(values).all() for values in weights.values()):
-        raise ElasticMVSError(f"{path}: damaged: it holds NaN or infinite weights")
-    return weights
+    weights = read_tensors(path, FORMAT)[0]
+    require_shapes(path, weights, SHAPES)
+    return {name: weights[name] for name in SHAPES}
 
 
 def named_weights(name: str) -> Weights | None:

@@ -1,28 +1,38 @@
-"""The output folder. Work is staged inside it and moved into place at the end, so a failure costs no earlier result."""
+"""The output folder. Work is done in a hidden folder inside it, so a failure costs no earlier result."""
 
 import json
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict
-from importlib.metadata import version
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
+from elasticmvs.config import read_options
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.files import stays_inside, write_whole
+from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.options import Options
+from elasticmvs.ply_reader import PlyFile
 from elasticmvs.run.maps import SUFFIXES, map_path
 from elasticmvs.run.record import read_views
 from elasticmvs.run.summary import Summary
+from elasticmvs.workspace import VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CLOUD, CONFIG, VIEWS, RECORD = "fused.ply", "config.yaml", "views.json", "run.json"
+REPORT, RESUME = "report.html", "resume.json"
+WORK, LOCK, JOURNAL = ".working", "elasticmvs.lock", "publish.json"
 
 
-def files_of_run(names: Iterable[str]) -> list[Path]:
-    """Relative paths, in the order in which they are published."""
-    maps = [map_path(kind, name) for name in names for kind in SUFFIXES]
-    return [*map(Path, (VIEWS, RECORD, CONFIG)), *maps, Path(CLOUD)]
+def files_of_run(names: Iterable[str], format_version: int = FORMAT_VERSION) -> list[Path]:
+    """Relative paths."""
+    kinds = [kind for kind in SUFFIXES if format_version > 1 or kind != "preview"]
+    single = CLOUD, CONFIG, VIEWS, RECORD, *((REPORT, RESUME) if format_version > 1 else ())
+    return [*map(Path, single), *(map_path(kind, name) for name in names for kind in kinds)]
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -31,63 +41,123 @@ def read_record(folder: Path) -> dict[str, Any]:
         raise ElasticMVSError(f"{folder}: not a finished run: it has no {RECORD}")
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
-        stored_version = int(record["format_version"])
-    except (ValueError, KeyError, TypeError):
+        record["format_version"] = int(record["format_version"])
+    except (ValueError, KeyError, TypeError, OverflowError):
         raise ElasticMVSError(f"{path}: damaged, or not written by ElasticMVS") from None
-    if stored_version > FORMAT_VERSION:
-        raise ElasticMVSError(f"{path}: format {stored_version} is newer than this ElasticMVS reads; upgrade it")
+    if record["format_version"] > FORMAT_VERSION:
+        raise ElasticMVSError(
+            f"{path}: format {record['format_version']} is newer than this ElasticMVS reads; upgrade it"
+        )
     return record
 
 
-def write_record(folder: Path, summary: Summary) -> None:
-    record = {"format_version": FORMAT_VERSION, "elasticmvs": version("elasticmvs"), **asdict(summary), "cloud": CLOUD}
-    save_record(folder, record)
+def finished_cloud(folder: Path) -> Path:
+    if (folder / WORK / JOURNAL).exists():
+        raise ElasticMVSError(f"{folder}: its run was stopped as it finished; run the same command again")
+    if not read_record(folder).get("points"):
+        raise ElasticMVSError(f"{folder}: its run gave no points")
+    return folder / CLOUD
 
 
-def save_record(folder: Path, record: dict[str, Any]) -> None:
-    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+def write_record(path: Path, summary: Summary) -> None:
+    record = {"format_version": FORMAT_VERSION, "elasticmvs": VERSION, **asdict(summary), "cloud": CLOUD}
+    write_whole(path, (json.dumps(record, indent=2) + "\n").encode())
+
+
+def stored_summary(folder: Path) -> Summary:
+    record = read_record(folder)
+    fields = {name: record[name] for name in Summary.__dataclass_fields__ if name in record}
+    try:
+        return replace(Summary(**fields), cloud=folder / CLOUD, left_out=tuple(record["left_out"]))
+    except (KeyError, TypeError):
+        raise ElasticMVSError(f"{folder / RECORD}: damaged") from None
+
+
+def summary_if_fused(folder: Path, fusion: FusionOptions, left_out: tuple[str, ...]) -> Summary | None:
+    """That of the finished run, if its cloud is whole and was fused with these options."""
+    with suppress(ElasticMVSError, FileNotFoundError):
+        summary, stored = stored_summary(folder), read_options(folder / CONFIG, Options)
+        is_whole = PlyFile(summary.cloud).count == summary.points and (folder / REPORT).exists()
+        return summary if is_whole and (stored.fusion, summary.left_out) == (fusion, left_out) else None
+    return None
 
 
 def earlier_files(folder: Path) -> set[Path]:
     """What an earlier run in this folder made."""
     if not (folder / RECORD).exists():
         return set()
-    read_record(folder)
-    return set(files_of_run(view.name for view in read_views(folder / VIEWS)))
+    format_version = read_record(folder)["format_version"]
+    return set(files_of_run((view.name for view in read_views(folder / VIEWS)), format_version))
 
 
 def check_free(folder: Path, names: Iterable[str]) -> None:
     """Refuses to overwrite any file that no earlier run made."""
-    if folder.exists() and not folder.is_dir():
-        raise ElasticMVSError(f"{folder}: is a file, not a folder")
     replaceable = earlier_files(folder)
     for path in files_of_run(names):
-        if path not in replaceable and (folder / path).exists():
-            raise ElasticMVSError(f"{folder / path}: exists and is not from an earlier run; choose another folder")
+        taken = [path] if path not in replaceable and (folder / path).exists() else []
+        for found in taken + [parent for parent in path.parents if (folder / parent).is_file()]:
+            raise ElasticMVSError(f"{folder / found}: exists and is not from an earlier run; choose another folder")
 
 
 @contextmanager
-def staging_in(folder: Path) -> Iterator[Path]:
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
+def locked(folder: Path) -> Iterator[Path]:
+    """The folder for working files. The system drops the lock when its process ends, however that happens."""
+    work, is_new = folder / WORK, not folder.exists()
+    if not is_new and not folder.is_dir():
+        raise ElasticMVSError(f"{folder}: is a file, not a folder")
+    if work.exists() and not (work / LOCK).exists() and any(work.iterdir()):
+        raise ElasticMVSError(f"{work}: exists and is not from an earlier run; choose another folder")
+    work.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(work / LOCK, timeout=0))
+        except Timeout:
+            raise ElasticMVSError(f"{folder}: another run is writing to this folder") from None
+        try:
+            finish_publishing(folder)
+            yield work
+        finally:
+            if all(path.name == LOCK for path in work.iterdir()):
+                with suppress(OSError):
+                    (work / LOCK).unlink()
+                    work.rmdir()
+                    if is_new:
+                        folder.rmdir()
+
+
+def clear(work: Path) -> None:
+    for path in work.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != LOCK:
+            path.unlink()
+
+
+def publish(folder: Path, moves: Mapping[Path, Path], removals: Iterable[Path] = ()) -> None:
+    """Moves working files to their places, relative to `folder`. Once begun, the next run in the folder ends it."""
+    journal = {
+        "remove": [path.as_posix() for path in removals],
+        "move": [[source.relative_to(folder).as_posix(), target.as_posix()] for target, source in moves.items()],
+    }
+    write_whole(folder / WORK / JOURNAL, json.dumps(journal).encode())
+    finish_publishing(folder)
+
+
+def finish_publishing(folder: Path) -> None:
+    path = folder / WORK / JOURNAL
+    if not path.exists():
+        return
     try:
-        with tempfile.TemporaryDirectory(prefix=".working-", dir=folder) as name:
-            yield Path(name)
-    finally:
-        if is_new:
-            with suppress(OSError):
-                folder.rmdir()
-
-
-def publish(staging: Path, folder: Path, paths: Iterable[Path]) -> None:
-    for path in paths:
-        if (staging / path).exists():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (staging / path).replace(folder / path)
-
-
-def replace_run(staging: Path, folder: Path, names: Iterable[str]) -> None:
-    # The old maps go first: a run cut off here lacks files, but never mixes two runs.
-    for path in earlier_files(folder) - {Path(VIEWS), Path(RECORD)}:
-        (folder / path).unlink(missing_ok=True)
-    publish(staging, folder, files_of_run(names))
+        journal = json.loads(path.read_bytes())
+        removals, moves = journal["remove"], [(source, target) for source, target in journal["move"]]
+        if not all(map(stays_inside, [*removals, *(name for move in moves for name in move)])):
+            raise ValueError
+    except (ValueError, KeyError, TypeError):
+        raise ElasticMVSError(f"{path}: damaged") from None
+    for name in removals:
+        (folder / name).unlink(missing_ok=True)
+    for source, target in moves:
+        if (folder / source).exists():
+            (folder / target).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(folder / source, folder / target)  # a folder of maps may be a link to another disk
+    path.unlink()

@@ -1,6 +1,6 @@
 """The per-view files of a run folder. docs/output.md describes them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import cv2
@@ -9,11 +9,21 @@ import numpy as np
 from elasticmvs.arrays import Array, unit_length
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.export.images import write_image
+from elasticmvs.export.picture import draw_preview
+from elasticmvs.files import appearing_whole, write_whole
+from elasticmvs.map_files import read_map, write_pfm
 from elasticmvs.run.record import StoredView
 from elasticmvs.scene.photos import read_image
 from elasticmvs.stereo.maps import DepthMaps
 
-SUFFIXES = {"depth": ".pfm", "confidence": ".pfm", "normal": ".png", "factors": ".png", "colour": ".jpg"}
+SUFFIXES = {
+    "depth": ".pfm",
+    "confidence": ".pfm",
+    "normal": ".png",
+    "factors": ".png",
+    "colour": ".jpg",
+    "preview": ".jpg",
+}
 
 KNOWN_FROM = 0.01  # a depth of lower confidence is a guess, and is stored as unknown
 
@@ -28,26 +38,39 @@ def as_bytes(values: Array, low: float) -> Array:
     return cv2.cvtColor(cv2.convertScaleAbs(values, alpha=scale, beta=-low * scale), cv2.COLOR_RGB2BGR)
 
 
-class StoredMaps:
-    def __init__(self, folder: Path, views: Sequence[StoredView]) -> None:
-        self.folder, self.views = folder, views
+def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None) -> None:
+    """Stages one view's files, as a folder that appears whole."""
+    confidence, normals = maps.confidence, as_bytes(maps.normals, low=-1)
+    depth = np.where(confidence >= KNOWN_FROM, maps.depth, np.float32(0))
+    with appearing_whole(folder) as unfinished:
+        write_pfm(unfinished / "depth.pfm", depth)
+        write_pfm(unfinished / "confidence.pfm", confidence)
+        write_image(unfinished / "normal.png", normals)
+        write_image(unfinished / "factors.png", as_bytes(maps.factors, low=0))
+        write_image(unfinished / "colour.jpg", photo)
+        write_whole(unfinished / "preview.jpg", draw_preview(photo, depth, normals, confidence, parts))
 
-    def write(self, index: int, maps: DepthMaps, photo: Array) -> None:
-        confidence = maps.confidence
-        images = {
-            "depth": np.where(confidence >= KNOWN_FROM, maps.depth, np.float32(0)),
-            "confidence": confidence,
-            "normal": as_bytes(maps.normals, low=-1),
-            "factors": as_bytes(maps.factors, low=0),
-            "colour": photo,
-        }
-        for kind, image in images.items():
-            write_image(self.folder / map_path(kind, self.views[index].name), image)
+
+class StoredMaps:
+    """`staged` names the folders of the views whose files are not in their place yet."""
+
+    def __init__(self, folder: Path, views: Sequence[StoredView], staged: Mapping[int, Path] | None = None) -> None:
+        self.folder, self.views, self.staged = folder, views, staged or {}
+
+    def path(self, kind: str, index: int) -> Path:
+        if index in self.staged:
+            return self.staged[index] / (kind + SUFFIXES[kind])
+        return self.folder / map_path(kind, self.views[index].name)
+
+    def preview(self, index: int) -> bytes:
+        """A JPEG. Runs of format 1 have none stored."""
+        if self.path("preview", index).exists():
+            return self.path("preview", index).read_bytes()
+        return draw_preview(*(self.read(kind, index) for kind in ("colour", "depth", "normal", "confidence")), None)  # type: ignore[call-arg]
 
     def read(self, kind: str, index: int) -> Array:
-        view = self.views[index]
-        path = self.folder / map_path(kind, view.name)
-        image = read_image(path, cv2.IMREAD_UNCHANGED)
+        view, path = self.views[index], self.path(kind, index)
+        image = read_map(path) if path.suffix == ".pfm" else read_image(path)
         size = view.camera.height, view.camera.width
         shape, dtype = (size, np.float32) if path.suffix == ".pfm" else ((*size, 3), np.uint8)
         if image.shape != shape or image.dtype != dtype:

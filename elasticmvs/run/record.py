@@ -3,12 +3,14 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.files import stays_inside, write_whole
+from elasticmvs.limits import LARGE_FILE, check_file_size
 from elasticmvs.scene.cam_file import intrinsics_fault, pose_fault
 from elasticmvs.scene.camera import Camera
 from elasticmvs.scene.view import View
@@ -40,23 +42,22 @@ def write_views(path: Path, views: Sequence[StoredView]) -> None:
         }
         for view in views
     ]
-    path.write_text("[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n", encoding="utf-8")
+    write_whole(path, ("[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n").encode())
 
 
 def read_views(path: Path) -> list[StoredView]:
+    check_file_size(path, LARGE_FILE)
     try:
         entries = json.loads(path.read_bytes())
         if len(entries) < 2:
             raise ValueError("it lists fewer than two views")
         return [parse_view(entry, len(entries)) for entry in entries]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise ElasticMVSError(f"{path}: damaged: {error}") from None
 
 
 def parse_view(entry: dict[str, Any], count: int) -> StoredView:
-    # Names become paths that a later run deletes. Windows paths know both separators, and drives.
-    name = PureWindowsPath(entry["name"])
-    if name.anchor or ".." in name.parts:
+    if not stays_inside(entry["name"]):  # names become paths that a later run deletes
         raise ValueError(f"the name {entry['name']!r} leads out of the folder")
     intrinsics = np.array(entry["intrinsics"], float).reshape(3, 3)
     cam_from_world = np.array(entry["cam_from_world"], float).reshape(4, 4)

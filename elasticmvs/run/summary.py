@@ -1,9 +1,6 @@
 """What a run did and what it cost."""
 
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,17 +16,7 @@ class Summary:
     threads: int
     seconds: dict[str, float]  # per stage
     peak_memory_mb: int | None  # of the whole process; None on Windows
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = {}
-
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[name] = round(time.perf_counter() - start, 3)
+    poses_corrected: bool = False
 
 
 def megabytes_of_maxrss(maxrss: int) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.limits import SMALL_FILE
 from elasticmvs.scene.text import as_number, read_lines, split_fields
 
 # `min interval` states no count. DTU's files are used with 192 planes, their interval scaled by 1.06.
@@ -41,7 +42,7 @@ def read_sections(path: Path) -> dict[str, list[float]]:
     """The numbers under each of the two labels. Other lines of words are titles."""
     sections: dict[str, list[float]] = {}
     current: list[float] = []
-    for line in read_lines(path):
+    for line in read_lines(path, SMALL_FILE):
         if line.values is not None:
             current += line.values
         elif label := re.match(r"\W*([ei][xn]trinsic)", line.text.lower()):
@@ -58,10 +59,12 @@ def read_sections(path: Path) -> dict[str, list[float]]:
 
 def pose_fault(cam_from_world: Array) -> str | None:
     rotation = cam_from_world[:3, :3]
+    if not (np.abs(cam_from_world) < 1e15).all():
+        return "the extrinsic matrix holds NaN or an infinite number"
     if not np.allclose(cam_from_world[3], [0, 0, 0, 1], atol=1e-6):
         return "the extrinsic matrix does not end in the row 0 0 0 1"
     if np.abs(rotation).max() > 2 or not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-2):
-        return "the extrinsic matrix holds no rotation: its rows are not orthonormal"
+        return "the extrinsic matrix holds no rotation: it is singular, or its rows are not orthonormal"
     if np.linalg.det(rotation) < 0:
         return "the extrinsic matrix mirrors the scene: its determinant is negative"
     return None
@@ -71,7 +74,7 @@ def intrinsics_fault(intrinsics: Array) -> str | None:
     if not np.allclose([intrinsics[1, 0], *intrinsics[2]], [0, 0, 0, 1], atol=1e-6):
         return "the intrinsic matrix is not of the form [fx 0 cx; 0 fy cy; 0 0 1]"
     if min(intrinsics[0, 0], intrinsics[1, 1]) <= 0:
-        return "the intrinsic matrix has a focal length that is not positive"
+        return "the intrinsic matrix is singular: it has a focal length that is not positive"
     return None
 
 

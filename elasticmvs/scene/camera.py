@@ -39,8 +39,15 @@ class Camera:
     def focal(self) -> float:
         return float(np.sqrt(self.intrinsics[0, 0] * self.intrinsics[1, 1]))
 
+    @property
+    def numbers(self) -> tuple[object, ...]:
+        """All that describes it."""
+        return self.intrinsics.tolist(), self.cam_from_world.tolist(), self.width, self.height
+
     def resized(self, width: int, height: int) -> "Camera":
         """The camera of the same photo at another size: its outer edges stay where they are."""
+        if (width, height) == (self.width, self.height):
+            return self
         sx, sy = width / self.width, height / self.height
         scaling = np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])
         return Camera(scaling @ self.intrinsics, self.cam_from_world, width, height)

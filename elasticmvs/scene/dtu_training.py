@@ -1,13 +1,12 @@
 """DTU as prepared for MVSNet training: Rectified/scanN_train/ and Cameras/."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.scene.mvsnet import child, read_view
+from elasticmvs.files import child
+from elasticmvs.scene.listing import assemble
+from elasticmvs.scene.mvsnet import listed_view
 from elasticmvs.scene.pair_file import read_pair_file
 from elasticmvs.scene.view import Scene
 
@@ -17,7 +16,7 @@ UNUSED_SCANS = {25, 26, 27, 54, 73, 78, 79, 80, 81}  # in no part of the standar
 TRAINING_SCANS = set(range(1, 129)) - TEST_SCANS - VALIDATION_SCANS - UNUSED_SCANS
 
 EVEN_LIGHTING = 3
-INTRINSICS_SCALE = np.diag([4.0, 4.0, 1.0])  # the files describe 160x128, and the photos are 640x512
+INTRINSICS_SCALE = 4  # the files describe 160x128, and the photos are 640x512
 
 
 def is_dtu_training(folder: Path) -> bool:
@@ -43,13 +42,11 @@ def read_dtu_scan(scan: Path) -> tuple[Scene, dict[str, list[Path]]]:
     if len(lightings) < 2:
         raise ElasticMVSError(f"{scan}: holds fewer than two views named like rect_001_3_r5000.png")
 
-    pairs, views, photos = read_pair_file(cameras / "pair.txt"), [], {}
+    pairs, listing, photos = read_pair_file(cameras / "pair.txt"), [], {}
     position = {number: index for index, number in enumerate(sorted(lightings))}
     for number in position:
         ranked = [path for _, path in sorted(lightings[number].items(), key=lambda item: abs(item[0] - EVEN_LIGHTING))]
-        view = read_view(ranked[0], cameras / f"train/{number:08d}_cam.txt")
-        camera = replace(view.camera, intrinsics=INTRINSICS_SCALE @ view.camera.intrinsics)
         sources = tuple(position[source] for source in pairs.get(number, []) if source in position)
-        views.append(replace(view, camera=camera, sources=sources))
-        photos[view.name] = ranked
-    return Scene(scan, tuple(views)), photos
+        listing.append(listed_view(ranked[0], cameras / f"train/{number:08d}_cam.txt", sources, INTRINSICS_SCALE))
+        photos[ranked[0].stem] = ranked
+    return assemble(scan, listing, 1), photos

@@ -1,16 +1,20 @@
 """Scenes in the MVSNet layout, and BlendedMVS's variant of it."""
 
 import logging
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.files import child, files
 from elasticmvs.scene.cam_file import read_cam_file
-from elasticmvs.scene.camera import Camera
+from elasticmvs.scene.lens import Lens
+from elasticmvs.scene.listing import Listed, assemble, brief
 from elasticmvs.scene.pair_file import read_pair_file
-from elasticmvs.scene.photos import PHOTO_SUFFIXES, read_photo
-from elasticmvs.scene.view import Scene, View
-from elasticmvs.work import in_order
+from elasticmvs.scene.photos import PHOTO_SUFFIXES, Stored
+from elasticmvs.scene.view import Scene
 
 log = logging.getLogger(__name__)
 
@@ -20,50 +24,67 @@ Key = int | str  # a file's number, or its stem where that is no number
 
 
 def read_mvsnet_scene(folder: Path, threads: int = 1) -> Scene:
-    """Reads every camera and tries every photo, so that a bad file stops the run before it starts."""
-    if not folder.is_dir():
-        raise ElasticMVSError(f"{folder}: no such folder")
+    listing, left_out = list_mvsnet(folder)
+    return assemble(folder, listing, threads, left_out)
+
+
+def list_mvsnet(folder: Path) -> tuple[list[Listed], list[str]]:
+    """The views, and the names of those that lack a photo or a camera."""
     photo_folder, cam_folder = child(folder, "images", "blended_images"), child(folder, "cams", "cams_1")
     if not photo_folder or not cam_folder:
-        raise ElasticMVSError(f"{folder}: not a scene: it needs the folders images/ and cams/")
+        raise ElasticMVSError(f"{folder}: the MVSNet layout needs the folders images/ and cams/")
     photos = by_key([(p.stem, p) for p in files(photo_folder) if is_photo(p)])
     cams = by_key([(p.name[: -len(CAM_SUFFIX)], p) for p in files(cam_folder) if p.name.lower().endswith(CAM_SUFFIX)])
     pair_file = child(folder, "pair.txt") or child(cam_folder, "pair.txt")
     pairs: dict[Key, list[int]] = dict(read_pair_file(pair_file).items()) if pair_file else {}
 
     listed = {*pairs, *(source for sources in pairs.values() for source in sources)} or {*photos, *cams}
-    keys, left_out = [], []
+    keys, missing = [], {}
     for key in sorted(listed, key=lambda key: (isinstance(key, str), key)):
         name = photos[key].stem if key in photos else f"{key:08d}" if isinstance(key, int) else key
         if key in photos and key in cams:
             keys.append(key)
-            continue
-        missing = cam_folder / f"{name}{CAM_SUFFIX}" if key in photos else photo_folder / f"{name}.*"
-        log.warning("%s is missing; that view is left out", missing)
-        left_out.append(name)
-    if len(keys) < 2:
-        raise ElasticMVSError(f"{folder}: {len(keys)} photos have a camera file, and stereo needs 2")
+        else:
+            missing[name] = (
+                f"{cam_folder.name}/{name}{CAM_SUFFIX}" if key in photos else f"{photo_folder.name}/{name}.*"
+            )
+    if missing:
+        log.warning("%s: these are missing, and their views are left out: %s", folder, brief(list(missing.values())))
 
     position = {key: index for index, key in enumerate(keys)}
-    views = in_order(lambda key: read_view(photos[key], cams[key]), keys, threads)
     sources = [tuple(position[source] for source in pairs.get(key, []) if source in position) for key in keys]
-    return Scene(folder, tuple(replace(v, sources=s) for v, s in zip(views, sources, strict=True)), tuple(left_out))
+    return [listed_view(photos[key], cams[key], own) for key, own in zip(keys, sources, strict=True)], list(missing)
 
 
-def read_view(photo: Path, cam_path: Path) -> View:
+def listed_view(photo: Path, cam_path: Path, sources: tuple[int, ...], scale: float = 1) -> Listed:
     cam = read_cam_file(cam_path)
-    height, width = read_photo(photo).shape[:2]
-    return View(photo.stem, photo, cam_path, Camera(cam.intrinsics, cam.cam_from_world, width, height), cam.depth_range)
+    lens = partial(lens_for, np.diag([scale, scale, 1]) @ cam.intrinsics, photo, cam_path)
+    return Listed(photo.name, photo, cam_path, cam.cam_from_world, lens, cam.depth_range, sources)
 
 
-def child(folder: Path, *names: str) -> Path | None:
-    """The first of `names` that the folder holds, in any letter case."""
-    entries = {entry.name.lower(): entry for entry in sorted(folder.iterdir())}
-    return next((entries[name] for name in names if name in entries), None)
+def lens_of(intrinsics: Array, size: tuple[int, int]) -> Lens:
+    (fx, skew, cx), (_, fy, cy), _ = intrinsics.tolist()
+    return Lens("PINHOLE", (fx, fy, cx + 0.5, cy + 0.5), *size, skew)
 
 
-def files(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.iterdir()) if not path.name.startswith(".") and path.is_file()]
+def implied_scale(intrinsics: Array, size: tuple[int, int]) -> Array:
+    """Per axis: the size that has the principal point in its middle, over `size`."""
+    scale: Array = (2 * intrinsics[:2, 2] + 1) / size
+    return scale
+
+
+def lens_for(intrinsics: Array, photo: Path, cam_path: Path, stored: Stored) -> Lens:
+    """The files state no size, so the principal point must tell which pixels they describe."""
+    size = stored.size
+    offsets = [np.abs(implied_scale(intrinsics, either) - 1).max() for either in (size, size[::-1])]
+    if stored.orientation >= 5 and offsets[1] < 0.1 < offsets[0]:
+        size = size[::-1]
+    scale = implied_scale(intrinsics, size)
+    if np.ptp(scale) < 0.15 * scale.mean() and not 0.6 < scale.mean() < 1.45:
+        about = "{:.0f}x{:.0f}".format(*scale * size)
+        cause = f"describes a photo of about {about} pixels, but {photo.name} is {size[0]}x{size[1]}"
+        raise ElasticMVSError(f"{cam_path}: {cause}; scale the intrinsics to the photo")
+    return lens_of(intrinsics, size)
 
 
 def is_photo(path: Path) -> bool:

@@ -4,6 +4,7 @@ from itertools import dropwhile
 from pathlib import Path
 
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.limits import check_view_count
 from elasticmvs.scene.text import Line, read_lines
 
 
@@ -12,6 +13,7 @@ def read_pair_file(path: Path) -> dict[int, list[int]]:
     lines = list(dropwhile(lambda line: line.values is None, read_lines(path)))
     # A view takes two lines, so an odd one out is the count.
     stated = single_number(lines.pop(0), path) if len(lines) % 2 else None
+    check_view_count(path, len(lines) // 2)
     pairs: dict[int, list[int]] = {}
     for head, body in zip(lines[::2], lines[1::2], strict=True):
         view = single_number(head, path)

@@ -5,74 +5,96 @@ from dataclasses import replace
 
 import numpy as np
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.scene.sources import choose_sources, has_baseline, nearby_views, points_in_range, range_from_points
+from elasticmvs.scene.pose_check import check_poses
+from elasticmvs.scene.sources import (
+    choose_sources,
+    has_baseline,
+    is_wide,
+    nearby_views,
+    points_in_range,
+    range_from_points,
+)
 from elasticmvs.scene.tie_points import find_tie_points
 from elasticmvs.scene.view import Scene, View
+from elasticmvs.workspace import Workspace, key_of
 
 log = logging.getLogger(__name__)
 
 SHORTEST_SIDE = 16
+ENOUGH_POINTS = 50
 
 
-def prepare_scene(scene: Scene, max_size: int, threads: int) -> Scene:
+def prepare_scene(scene: Scene, max_size: int, space: Workspace) -> Scene:
     """Every view of the result has its working size, a depth range, and sources with a baseline."""
     views = [replace(view, camera=view.camera.reduced_to(max_size)) for view in scene.views]
     for view in views:
         if min(view.camera.width, view.camera.height) < SHORTEST_SIDE:
             size = f"{view.camera.width}x{view.camera.height}"
             raise ElasticMVSError(f"{view.photo}: {size} pixels is too small; each side needs {SHORTEST_SIDE}")
-    centres = np.array([view.camera.centre for view in views])
-    if np.ptp(centres, axis=0).max() <= 1e-12 * np.abs(centres).max():
-        raise no_baseline(views[0])
-
-    views, tie_points = with_depth_ranges(views, threads)
-    if not any(view.depth_range for view in views):
-        cause = "no depth range is stated, and no features match along the poses (no baseline, or wrong poses?)"
-        raise ElasticMVSError(f"{views[0].camera_file}: {cause}")
-    views = with_sources(views, tie_points)
-    if not any(view.sources for view in views):
-        raise no_baseline(views[0])
+    given = [key_of(v.picture, v.camera.numbers, v.depth_range, v.sources, v.points.tobytes()) for v in views]
+    found = space.scratch.fact(key_of("ranges", given), lambda: ranges_and_sources(views, space.backend.in_flight))
+    views = [
+        replace(view, depth_range=(near, far) if near else None, sources=tuple(sources))
+        for view, (near, far, sources) in zip(views, found, strict=True)
+    ]
     return without_lonely_views(replace(scene, views=tuple(views)))
 
 
+def ranges_and_sources(views: list[View], threads: int) -> list[tuple[object, ...]]:
+    centres = np.array([view.camera.centre for view in views])
+    if np.ptp(centres, axis=0).max() <= 1e-12 * np.abs(centres).max():
+        raise no_baseline(views[0])
+    check_poses(views)
+    views = with_depth_ranges(views, threads)
+    if not any(view.depth_range for view in views):
+        causes = "the photos are plain, the cameras only rotate, or the poses are wrong"
+        raise ElasticMVSError(f"{views[0].camera_file}: no depth range is stated, and no features match: {causes}")
+    return [(*(view.depth_range or (0, 0)), view.sources) for view in with_sources(views)]
+
+
 def no_baseline(view: View) -> ElasticMVSError:
-    cause = "no baseline: no other camera sees the same things from another position"
-    return ElasticMVSError(f"{view.camera_file}: {cause}")
+    cause = "the cameras only rotate, or none sees the same things as another"
+    return ElasticMVSError(f"{view.camera_file}: no baseline: {cause}")
 
 
-def with_depth_ranges(views: list[View], threads: int) -> tuple[list[View], dict[int, Array]]:
+def with_depth_ranges(views: list[View], threads: int) -> list[View]:
     wanted = [index for index, view in enumerate(views) if not view.depth_range]
     if not wanted:
-        return views, {}
-    log.info("Working out the depth range of %d views from matched features", len(wanted))
+        return views
     nearby = nearby_views(views, wanted)
     partners = {index: list(dict.fromkeys([*views[index].sources[:3], *nearby[index]])) for index in wanted}
-    points = find_tie_points(views, partners, threads)
+    lacking = {index: others for index, others in partners.items() if len(views[index].points) < ENOUGH_POINTS}
     views = list(views)
+    if lacking:
+        log.info("Working out the depth range of %d views from matched features", len(lacking))
+        for index, points in find_tie_points(views, lacking, threads).items():
+            views[index] = replace(views[index], points=np.concatenate([views[index].points, points]))
     for index in wanted:
-        camera = views[index].camera
         # A view of plain surfaces may have few points of its own, and those all at one depth.
-        shared = np.concatenate([points[other] for other in [index, *partners[index][:4]] if other in points])
-        views[index] = replace(views[index], depth_range=range_from_points(camera, shared))
-    return views, points
+        shared = np.concatenate([views[other].points for other in [index, *partners[index][:4]]])
+        views[index] = replace(views[index], depth_range=range_from_points(views[index].camera, shared))
+    return views
 
 
-def with_sources(views: list[View], tie_points: dict[int, Array]) -> list[View]:
+def with_sources(views: list[View]) -> list[View]:
     def usable(view: View, others: list[int] | tuple[int, ...]) -> tuple[int, ...]:
         return tuple(o for o in others if view.depth_range and views[o].depth_range and has_baseline(view, views[o]))
 
     views = [replace(view, sources=usable(view, view.sources)) for view in views]
-    wanted = {index: view.depth_range for index, view in enumerate(views) if view.depth_range and not view.sources}
+    wanted = {
+        index: view.depth_range
+        for index, view in enumerate(views)
+        if view.depth_range and not any(is_wide(view, views[source]) for source in view.sources)
+    }
     if not wanted:
         return views
     log.info("Choosing the source views of %d views from the poses", len(wanted))
     for index, candidates in nearby_views(views, list(wanted)).items():
-        view, points = views[index], tie_points.get(index, np.empty((0, 3)))
-        if len(points) < 50:
-            points = points_in_range(view.camera, wanted[index])
-        views[index] = replace(view, sources=choose_sources(views, index, usable(view, candidates), points))
+        view = views[index]
+        points = view.points if len(view.points) >= ENOUGH_POINTS else points_in_range(view.camera, wanted[index])
+        chosen = choose_sources(views, index, usable(view, candidates), points)
+        views[index] = replace(view, sources=chosen or view.sources)
     return views
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.arrays import Array, dot, length
 from elasticmvs.scene.camera import Camera
 from elasticmvs.scene.view import View
 
-NEARBY_VIEWS = 96
+NEARBY_VIEWS, FARTHER_VIEWS, STRIDES = 50, 16, (8, 32, 128)
 CHOSEN_SOURCES = 16
-MOST_POINTS = 256
+MOST_POINTS = 128
 BEST_ANGLE, TOO_WIDE = 8.0, 20.0  # degrees; see angle_score
 
 
@@ -26,16 +26,21 @@ def nearest_of(places: Array, wanted: Array, count: int) -> tuple[Array, Array]:
 
 
 def nearby_views(views: Sequence[View], wanted: Sequence[int]) -> dict[int, list[int]]:
-    """For each wanted view, others that stand near it and look roughly its way, nearest first."""
+    """For each wanted view, others that stand near it and look roughly its way, nearest first.
+
+    The nearest frames of a video have no baseline, so some come from ever sparser samples of all views.
+    """
     centres = np.array([view.camera.centre for view in views])
     axes = np.array([view.camera.axis for view in views])
     # Turning by 60 degrees counts as much as walking past a handful of other cameras.
-    spacing = np.median(nearest_of(centres, centres, 6)[0][:, -1])
+    spacing = np.median(nearest_of(centres, centres, min(12, len(views)))[0][:, -1])
     places = np.column_stack([centres - centres.mean(0), axes * spacing])
-    nearest = nearest_of(places, places[list(wanted)], NEARBY_VIEWS)[1]
+    asked = places[list(wanted)]
+    nearest = [nearest_of(places, asked, NEARBY_VIEWS)[1]]
+    nearest += [stride * nearest_of(places[::stride], asked, FARTHER_VIEWS)[1] for stride in STRIDES]
     return {
-        index: [int(other) for other in others if other != index and axes[index] @ axes[other] > -0.2]
-        for index, others in zip(wanted, nearest, strict=True)
+        index: [other for other in dict.fromkeys(others) if other != index and axes[index] @ axes[other] > -0.2]
+        for index, others in zip(wanted, np.hstack(nearest).tolist(), strict=True)
     }
 
 
@@ -62,21 +67,28 @@ def angle_score(degrees: Array, best: float = BEST_ANGLE) -> Array:
     return score
 
 
-def source_score(camera: Camera, other: Camera, points: Array) -> float:
-    own_rays, other_rays = points - camera.centre, points - other.centre
-    own_distance, other_distance = np.linalg.norm(own_rays, axis=1), np.linalg.norm(other_rays, axis=1)
-    cosine = (own_rays * other_rays).sum(1) / np.maximum(own_distance * other_distance, 1e-300)
-    zoom = (other.focal * own_distance) / np.maximum(camera.focal * other_distance, 1e-300)
-    alike = np.minimum(1.5 * np.minimum(zoom, 1 / zoom), 1) ** 2
-    return float(np.mean(other.sees(points) * alike * angle_score(np.degrees(np.arccos(cosine.clip(-1, 1))))))
+def likeness_and_angles(cameras: Sequence[Camera], points: Array) -> tuple[Array, Array]:
+    """(cameras, points) each: how near a camera's scale is to the first one's, and the degrees between them."""
+    rays = points - np.array([camera.centre for camera in cameras])[:, None]
+    distances = length(rays) + 1e-300
+    zoom = np.array([camera.focal for camera in cameras])[:, None] / distances
+    alike = np.minimum(1.5 * np.minimum(zoom / zoom[0], zoom[0] / zoom), 1) ** 2
+    return alike, np.degrees(np.arccos((dot(rays, rays[0]) / distances / distances[0]).clip(-1, 1)))
 
 
 def choose_sources(views: Sequence[View], index: int, candidates: Sequence[int], points: Array) -> tuple[int, ...]:
     """The candidates that see the view's points (n, 3) best."""
-    sample = points[:: len(points) // MOST_POINTS + 1]
-    scores = {other: source_score(views[index].camera, views[other].camera, sample) for other in candidates}
-    ranked = sorted(scores, key=lambda other: -scores[other])[:CHOSEN_SOURCES]
-    return tuple(other for other in ranked if scores[other] > 0.02 * scores[ranked[0]])
+    sample, cameras = points[:: len(points) // MOST_POINTS + 1], [views[k].camera for k in (index, *candidates)]
+    alike, degrees = likeness_and_angles(cameras, sample)
+    scores = (alike * angle_score(degrees) * [camera.sees(sample) for camera in cameras]).mean(1)[1:]
+    ranked = np.argsort(-scores, kind="stable")[:CHOSEN_SOURCES]
+    return tuple(candidates[place] for place in ranked if scores[place] > 0.02 * scores.max())
+
+
+def is_wide(view: View, other: View) -> bool:
+    """Whether the two see the middle of the view's depth range from two degrees apart."""
+    assert view.depth_range
+    return bool(length(view.camera.centre - other.camera.centre) > 0.035 * np.sqrt(np.prod(view.depth_range)))
 
 
 def has_baseline(view: View, other: View) -> bool:

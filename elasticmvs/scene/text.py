@@ -1,10 +1,12 @@
 """Text files of numbers, as people and spreadsheets save them."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.limits import LARGE_FILE, check_file_size
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,19 @@ def as_number(field: str) -> float | None:
         return None
 
 
-def read_lines(path: Path) -> list[Line]:
-    """The lines that are neither empty nor comments. One that starts with a number holds only numbers."""
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
-        content = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            yield from enumerate(file, 1)
     except UnicodeDecodeError:
         raise ElasticMVSError(f"{path}: not UTF-8 text") from None
+
+
+def read_lines(path: Path, limit: int = LARGE_FILE) -> list[Line]:
+    """The lines that are neither empty nor comments. One that starts with a number holds only numbers."""
+    check_file_size(path, limit)
     lines = []
-    for number, whole in enumerate(content.splitlines(), 1):
+    for number, whole in numbered_lines(path):
         text = whole.partition("#")[0].strip()
         fields = split_fields(text)
         if not fields:

@@ -8,16 +8,18 @@ import numpy as np
 
 from elasticmvs.arrays import Array
 from elasticmvs.scene.camera import Camera
-from elasticmvs.scene.photos import load_photo
+from elasticmvs.scene.listing import some_points
+from elasticmvs.scene.photos import load_masked
 from elasticmvs.scene.view import View
 from elasticmvs.work import cached, in_order
 
 LONGEST_SIDE = 800
 FEATURES_PER_PHOTO = 2000
-MAX_EPIPOLAR_ERROR = 1.5  # pixels, at that size
+MAX_EPIPOLAR_ERROR = 3.0  # pixels, at that size; poses may be slightly wrong
 MIN_PARALLAX = 3.0  # pixels; less says little about depth
 MIN_MATCHES = 8  # fewer may agree with the poses by chance
-PARTNER_RANKS = (0, 1, 2, 4, 8, 16, 32)  # growing, since the nearest video frames have no baseline
+ENOUGH_PARTNERS = 5
+PARTNER_RANKS = (0, 1, 2, 4, 8, 16, 32, 48, 64, 80, 96)  # growing, since the nearest video frames have no baseline
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +29,11 @@ class Features:
     descriptors: Array  # (n, 128), unit length
 
 
-def find_features(view: View) -> Features:
-    camera = view.camera.reduced_to(LONGEST_SIDE)
-    grey = cv2.cvtColor(load_photo(replace(view, camera=camera)), cv2.COLOR_BGR2GRAY)
-    sift = cv2.SIFT.create(FEATURES_PER_PHOTO, contrastThreshold=0.01, enable_precise_upscale=True)
-    keypoints, descriptors = sift.detectAndCompute(grey, None)
+def find_features(view: View, longest_side: int = LONGEST_SIDE, count: int = FEATURES_PER_PHOTO) -> Features:
+    camera = view.camera.reduced_to(longest_side)
+    photo = load_masked(replace(view, camera=camera))
+    sift = cv2.SIFT.create(count, contrastThreshold=0.01, enable_precise_upscale=True)
+    keypoints, descriptors = sift.detectAndCompute(cv2.cvtColor(photo, cv2.COLOR_BGRA2GRAY), photo[..., 3].copy())
     if len(keypoints) < MIN_MATCHES:
         return Features(camera, np.empty((0, 2)), np.empty((0, 128), np.float32))
     rooted = np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True), 1))
@@ -40,6 +42,8 @@ def find_features(view: View) -> Features:
 
 def match(first: Features, second: Features) -> tuple[Array, Array]:
     """Pixels (n, 2) in each photo of the features that are clearly each other's nearest."""
+    if not len(first.pixels) or not len(second.pixels):
+        return np.empty((0, 2)), np.empty((0, 2))
     similarity = first.descriptors @ second.descriptors.T
     rows, best = np.arange(len(similarity)), similarity.argmax(1)
     top = similarity[rows, best]
@@ -49,19 +53,22 @@ def match(first: Features, second: Features) -> tuple[Array, Array]:
     return first.pixels[kept], second.pixels[best[kept]]
 
 
-def triangulate(first: Features, second: Features) -> Array:
-    """World points (n, 3) of the matches that fit the poses."""
-    if not len(first.pixels) or not len(second.pixels):
-        return np.empty((0, 3))
-    here, there = match(first, second)
-    transfer = first.camera.transfer_to(second.camera)
+def triangulate_matches(first: Camera, second: Camera, here: Array, there: Array) -> tuple[Array, Array, Array]:
+    """Per match: the inverse depth, and the pixels by which it lies off its epipolar line and along it."""
+    transfer = first.transfer_to(second)
     at_infinity, shift = here @ transfer[:, :2].T + transfer[:, 2], transfer[:, 3]
     # `there` is at_infinity + w * shift, up to scale: least squares for the inverse depth w.
     along, offset = shift[:2] - there * shift[2], there * at_infinity[:, 2:] - at_infinity[:, :2]
     w = (along * offset).sum(1) / np.maximum((along**2).sum(1), 1e-300)
-    scale = at_infinity[:, 2] + w * shift[2]
-    fits = np.linalg.norm(offset - w[:, None] * along, axis=1) < MAX_EPIPOLAR_ERROR * scale
-    kept = fits & (w * np.linalg.norm(along, axis=1) > MIN_PARALLAX * scale)
+    scale = np.maximum(at_infinity[:, 2] + w * shift[2], 1e-30)
+    return w, np.linalg.norm(offset - w[:, None] * along, axis=1) / scale, w * np.linalg.norm(along, axis=1) / scale
+
+
+def triangulate(first: Features, second: Features) -> Array:
+    """World points (n, 3) of the matches that fit the poses."""
+    here, there = match(first, second)
+    w, errors, parallax = triangulate_matches(first.camera, second.camera, here, there)
+    kept = (errors < MAX_EPIPOLAR_ERROR) & (parallax > MIN_PARALLAX)
     if kept.sum() < max(MIN_MATCHES, 0.2 * len(here)):
         return np.empty((0, 3))
     return first.camera.unproject(here[kept], 1 / w[kept])
@@ -69,10 +76,13 @@ def triangulate(first: Features, second: Features) -> Array:
 
 def find_tie_points(views: Sequence[View], nearby: dict[int, list[int]], threads: int) -> dict[int, Array]:
     """For each view in `nearby`, world points (n, 3) that it shares with the views listed for it."""
-    features = cached(lambda index: find_features(views[index]), 128 << 20, lambda found: found.descriptors.nbytes + 1)
+    features = cached(lambda index: find_features(views[index]), 48 << 20, lambda found: found.descriptors.nbytes + 1)
 
     def points_of(index: int) -> Array:
-        partners = [nearby[index][rank] for rank in PARTNER_RANKS if rank < len(nearby[index])]
-        return np.concatenate([np.empty((0, 3)), *(triangulate(features(index), features(p)) for p in partners)])
+        found: list[Array] = []
+        for rank in PARTNER_RANKS:
+            if rank < len(nearby[index]) and len(found) < ENOUGH_PARTNERS:
+                found += filter(len, [triangulate(features(index), features(nearby[index][rank]))])
+        return some_points(np.concatenate([np.empty((0, 3)), *found]))
 
     return dict(zip(nearby, in_order(points_of, nearby, threads), strict=True))

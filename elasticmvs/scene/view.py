@@ -1,19 +1,36 @@
 """Views and scenes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
+from elasticmvs.arrays import Array
 from elasticmvs.scene.camera import Camera
+from elasticmvs.scene.lens import Lens
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
-    name: str  # the stem of its output files
+    name: str  # its output files' path, without a suffix
     photo: Path
     camera_file: Path
-    camera: Camera  # the photo is resized to its size
+    camera: Camera  # the photo is undistorted and resized to it
     depth_range: tuple[float, float] | None = None
     sources: tuple[int, ...] = ()  # positions in Scene.views, best first
+    points: Array = field(default_factory=lambda: np.empty((0, 3)))  # some of the sparse points that it sees
+    lens: Lens | None = None  # None for a pinhole
+    mask: Path | None = None
+    orientation: int = 1  # the EXIF orientation to apply: 1, unless the camera describes the turned photo
+    levels: tuple[float, float] | None = None  # black and white of a photo with more than 8 bits
+    digest: str = ""  # of the bytes of the photo and its mask
+    stored_pixels: int = 0
+
+    @property
+    def picture(self) -> tuple[object, ...]:
+        """All that its pixels depend on."""
+        shape = self.camera.width, self.camera.height, self.lens and self.camera.pinhole
+        return self.digest, shape, self.lens, self.orientation, self.levels
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,12 @@ class Level:
 
 
 def build_level(photo: Array, step: int, backend: Backend) -> Level:
-    """From a photo (height, width, 3) uint8 BGR. pyrDown centres cell i on cell 2 i of the level below."""
-    grey = cv2.cvtColor(photo.astype(np.uint16) * TEXELS_PER_GREY, cv2.COLOR_BGR2GRAY)
+    """From a photo in uint8 BGR or BGRA. pyrDown centres cell i on cell 2 i of the level below."""
+    grey = cv2.cvtColor(np.multiply(photo, TEXELS_PER_GREY, dtype=np.uint16), cv2.COLOR_BGRA2GRAY)
     for _ in range(step.bit_length() - 1):
         grey, photo = cv2.pyrDown(grey), cv2.pyrDown(photo)
     texels = cv2.merge([grey, np.concatenate([grey[1:], grey[-1:]])]).view(np.int16)
-    colours = cv2.cvtColor(photo, cv2.COLOR_BGR2BGRA)
+    colours = photo if photo.shape[2] == 4 else cv2.cvtColor(photo, cv2.COLOR_BGR2BGRA)
     return Level(Grid(backend.upload(texels), step), Grid(backend.upload(colours), step))
 
 

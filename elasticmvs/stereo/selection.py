@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot, length
+from elasticmvs.arrays import Array
 from elasticmvs.scene.camera import Camera
-from elasticmvs.scene.sources import angle_score
+from elasticmvs.scene.sources import angle_score, likeness_and_angles
 
 LATTICE_POINTS = 400
 CONFIDENT = 0.3  # c_pho
@@ -42,16 +42,13 @@ def visible(points: Array, matched: Array, camera: Camera, nodes: Array, step: i
 def rank_sources(cameras: Sequence[Camera], nodes: Sequence[Array], step: int, wanted: int) -> list[int]:
     """Places in `cameras` of the best sources of the first of them. `nodes` holds each one's planes."""
     points, matched = lattice(cameras[0], nodes[0], step)
-    rays = points - np.array([camera.centre for camera in cameras])[:, None]
-    distances = length(rays) + 1e-300
-    degrees = np.degrees(np.arccos((dot(rays, rays[0]) / distances / distances[0]).clip(-1, 1)))
-    zoom = np.array([camera.focal for camera in cameras])[:, None] / distances
-    alike = np.minimum(1.5 * np.minimum(zoom / zoom[0], zoom[0] / zoom), 1) ** 2
+    alike, degrees = likeness_and_angles(cameras, points)
     alike *= [visible(points, matched, camera, own, step) for camera, own in zip(cameras, nodes, strict=True)]
     gains = 1 - np.exp(np.hstack([alike * angle_score(degrees, best) for best in ANGLES]) / -ENOUGH)
     gains[0] = 0
 
-    need, ranked = np.ones(gains.shape[1]), []
+    need = np.ones(gains.shape[1])
+    ranked: list[int] = []
     while len(ranked) < max(wanted, KEPT) and (totals := gains @ need).max() > 0:
         ranked.append(int(totals.argmax()))
         need, gains[ranked[-1]] = need * (1 - gains[ranked[-1]]), 0

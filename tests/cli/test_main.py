@@ -5,15 +5,11 @@ import sys
 import cv2
 import pytest
 import yaml
-from helpers import read_cloud
+from helpers import command, read_cloud
 
 from elasticmvs.cli.main import main
 from elasticmvs.native.backend import NoUsableGpu
 from elasticmvs.native.cuda import cuda_backend
-
-
-def command(*words):
-    return main([str(word) for word in words])
 
 
 def stored_options(run):
@@ -63,6 +59,7 @@ def cut_short(path, suffix):
         ("images/00000001.png", lambda path: path.write_text("no photo"), "not a readable image"),
         ("images/00000001.png", lambda path: path.write_text(""), "not a readable image"),
         ("images/00000001.png", lambda path: cut_short(path, ".jpg"), "not a readable image"),
+        ("images/00000001.png", lambda path: cut_short(path, ".png"), "not a readable image"),
         ("cams/00000003_cam.txt", lambda path: path.write_bytes(b"\xff\xfe\x00"), "not UTF-8"),
         ("pair.txt", lambda path: path.write_text("9\n"), "counts 9 views"),
     ],
@@ -70,7 +67,7 @@ def cut_short(path, suffix):
 def test_bad_file_gives_one_line(scene, tmp_path, capfd, name, damage, cause):
     damage(scene / name)
     assert command("reconstruct", scene, "--out", tmp_path / "run") == 1
-    _, error = capfd.readouterr().err.splitlines()
+    _, _, error = capfd.readouterr().err.splitlines()
     assert re.match(f"error: .*{name}: .*{cause}", error)
     assert not (tmp_path / "run").exists()
 
@@ -79,7 +76,7 @@ def test_bad_file_gives_one_line(scene, tmp_path, capfd, name, damage, cause):
     ("words", "cause"),
     [
         ("reconstruct nowhere --out run", "nowhere: no such folder"),
-        ("reconstruct . --out run", "needs the folders"),
+        ("reconstruct . --out run", "not a scene"),
         ("reconstruct . --out run --preset quick", "preset"),
         ("reconstruct . --out run --max-size 3", "max_size is 3"),
         ("reconstruct . --out run --fusion.min_views 1", "min_views is 1"),

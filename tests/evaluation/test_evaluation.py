@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from elasticmvs.evaluation.benchmark import benchmark
-from elasticmvs.evaluation.cloud import one_per_voxel, score_cloud
+from elasticmvs.evaluation.cloud import score_cloud
 from elasticmvs.evaluation.sparse_check import compare
+from elasticmvs.thinning import one_per_voxel
 
 
 def test_score_by_hand():

@@ -2,14 +2,12 @@
 
 import numpy as np
 import pytest
-from helpers import FOCAL, HEIGHT, PIXEL, WIDTH, ball_before_wall, cameras, distance_to, wall, world_of
+from helpers import FOCAL, HEIGHT, PIXEL, WIDTH, ball_before_wall, cameras, distance_to, wall, workspace, world_of
 from scipy.spatial import KDTree
 
 from elasticmvs import FusionOptions
 from elasticmvs.fusion.fuse import Fusion
-from elasticmvs.scratch import Scratch
 from elasticmvs.synthetic.render import look_at, render
-from elasticmvs.work import silent
 
 
 class ExactMaps:
@@ -31,8 +29,11 @@ class ExactMaps:
 def fused(views, maps, backend, folder, **options):
     sources = [[other for other in range(len(views)) if other != index] for index in range(len(views))]
     # With no room in memory, every map goes through the disk.
-    fusion = Fusion(views, sources, maps, FusionOptions(**options), backend, Scratch(folder, backend, budget=1))
-    return np.concatenate([points.positions for points in fusion.run(silent)])
+    space = workspace(folder, backend)
+    space.scratch.resize(1)
+    fusion = Fusion(views, sources, maps, "", FusionOptions(**options), space)
+    fusion.find_agreement()
+    return np.concatenate(list(fusion.points(lambda _, points: points.positions)))
 
 
 def side_by_side():

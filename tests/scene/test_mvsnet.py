@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import DISTANCE, FOCAL, HEIGHT, WIDTH, ball_before_wall, cameras, edit_photos
+from helpers import DISTANCE, FOCAL, HEIGHT, WIDTH, ball_before_wall, cameras, edit_photos, workspace
 
 from elasticmvs import ElasticMVSError
 from elasticmvs.scene.mvsnet import read_mvsnet_scene
@@ -12,7 +12,7 @@ from elasticmvs.synthetic.scenes import write_cam_file, write_scene
 
 
 def prepared(folder):
-    return prepare_scene(read_mvsnet_scene(folder), 2048, 2)
+    return prepare_scene(read_mvsnet_scene(folder), 2048, workspace(folder / "work"))
 
 
 def source_names(scene):
@@ -83,6 +83,6 @@ def test_cameras_that_only_turn(scene, with_range):
 
 def test_no_range_and_nothing_to_match(scene):
     drop_depth_lines(scene)
-    edit_photos(scene, np.zeros_like)
+    edit_photos(scene, lambda photo: np.linspace(0, 255, WIDTH)[:, None].astype(np.uint8) + 0 * photo)
     with pytest.raises(ElasticMVSError, match="no features match"):
         prepared(scene)

@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 import pytest
-from helpers import FOCAL, PATTERN, PIXEL, cameras, columns, distance_to, read_cloud, read_pfm, wall
+from helpers import FOCAL, PATTERN, PIXEL, cameras, columns, distance_to, read_cloud, read_pfm, wall, workspace
 
 from elasticmvs import Options, StereoOptions, pipeline, reconstruct
 from elasticmvs.scene.mvsnet import read_mvsnet_scene
 from elasticmvs.scene.prepare import prepare_scene
-from elasticmvs.scratch import Scratch
+from elasticmvs.stereo.inputs import Parts
 from elasticmvs.stereo.patchmatch import PatchMatch
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World
@@ -70,10 +70,12 @@ def test_sky_seen_through_a_window_gets_no_points(tmp_path):
 
 
 def test_far_candidates_come_from_the_pixels_own_part(plain_wall, backend, tmp_path):
-    views = prepare_scene(read_mvsnet_scene(plain_wall[0]), 2048, 1).views
-    matcher = PatchMatch(views, StereoOptions().filled_from("default"), 0, backend, Scratch(tmp_path, backend))
-    matcher.use_parts(red_is_another_part)
-    view_pass = matcher.begin(0, 0)
+    space, parts = workspace(tmp_path, backend), Parts(red_is_another_part, "")
+    views = prepare_scene(read_mvsnet_scene(plain_wall[0]), 2048, space).views
+    matcher = PatchMatch(views, parts, StereoOptions().filled_from("default"), 0, space)
+    matcher.inputs.prepare(range(5), [0], parts)
+    matcher.passes.plan_next(views, parts, tracked=False)
+    view_pass = matcher.passes.begin(0, 0)
     origins = backend.empty(*view_pass.nodes.values.shape[:2], 16)
     for iteration in range(4):
         view_pass.iterate(iteration, origins)

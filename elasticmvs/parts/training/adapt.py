@@ -11,7 +11,6 @@ from elasticmvs.parts.training.learner import Learner
 from elasticmvs.parts.training.options import TrainingOptions
 from elasticmvs.parts.training.samples import draw_batch
 from elasticmvs.parts.weights import Weights
-from elasticmvs.scene.photos import load_photo
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.patchmatch import PatchMatch
 from elasticmvs.work import Progress
@@ -19,19 +18,28 @@ from elasticmvs.work import Progress
 ADAPTATION = TrainingOptions(steps=60, batch=2, learning_rate=3e-4, min_confidence=0.3)
 
 
-def adapt(weights: Weights, matcher: PatchMatch, folder: Path, progress: Progress) -> Weights:
+def adapt(weights: Weights, matcher: PatchMatch) -> Weights:
     """Runs the matcher as far as its first pass at full size, and returns the weights tuned on what it found."""
-    folder.mkdir()
+    space = matcher.space
+
+    def label_file(index: int) -> Path:
+        return space.scratch.path("labels", matcher.keys[index] + ".npz")
 
     def store(index: int, maps: DepthMaps) -> None:
-        view = matcher.views[index]
-        photo, step = reduced_photo(load_photo(view), maps.step)
-        LabelledView.of([photo], view.camera, maps.thinned_to(step)).write(folder / f"{index}.npz")
+        photo, step = reduced_photo(matcher.inputs.photo(index), maps.step)
+        LabelledView.of([photo], matcher.views[index].camera, maps.thinned_to(step)).write(label_file(index))
 
-    matcher.run(store, progress, passes_left=sum(stage.image_step == 1 for stage in matcher.passes[1:]) - 1)
+    passes_left = sum(stage.image_step == 1 for stage in matcher.stages[1:]) - 1
+    matcher.run(store, lambda index: label_file(index).exists(), passes_left)
+    options = replace(ADAPTATION, seed=matcher.seed, device="cpu" if space.backend.name == "cpu" else "auto")
+    with space.stage("adapt"):
+        return space.team.decide(
+            lambda: tune(weights, list(map(label_file, matcher.everyone)), options, space.progress)
+        )
 
-    options = replace(ADAPTATION, seed=matcher.seed, device="cpu" if matcher.backend.name == "cpu" else "auto")
-    learner, files, threads = Learner(options, weights), sorted(folder.iterdir()), torch.get_num_threads()
+
+def tune(weights: Weights, files: list[Path], options: TrainingOptions, progress: Progress) -> Weights:
+    learner, threads = Learner(options, weights), torch.get_num_threads()
     torch.set_num_threads(1)  # gradients are summed in an order that depends on it
     try:
         for step in range(options.steps):

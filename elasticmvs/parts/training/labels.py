@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from elasticmvs.arrays import Array
+from elasticmvs.files import appearing_whole
 from elasticmvs.native.backend import Backend
 from elasticmvs.parts.training.scenes import TrainingScene
 from elasticmvs.scene.camera import Camera
 from elasticmvs.scene.photos import load_photo
 from elasticmvs.scene.prepare import prepare_scene
-from elasticmvs.scratch import Scratch
+from elasticmvs.stereo.inputs import Embed, Parts
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.patchmatch import Embed, PatchMatch
+from elasticmvs.stereo.patchmatch import PatchMatch
+from elasticmvs.workspace import Workspace
 
 LABELLING = StereoOptions(sources=6, passes=1, spacing=1).filled_from("default")
 
@@ -36,7 +38,8 @@ class LabelledView:
 
     def write(self, path: Path) -> None:
         normals, factors = (self.normals * 127).round().astype(np.int8), (self.factors * 255).round().astype(np.uint8)
-        np.savez(path, photos=self.photos, points=self.points, normals=normals, factors=factors)
+        with appearing_whole(path) as unfinished:
+            np.savez(unfinished, photos=self.photos, points=self.points, normals=normals, factors=factors)
 
     @staticmethod
     def read(path: Path) -> "LabelledView":
@@ -58,21 +61,19 @@ def label_scene(
     """The label files of its views. They are made unless the cache has them."""
     folder = cache / f"{scene.folder.name}-{fingerprint(scene, size, seed)}"
     if not folder.is_dir():
-        unfinished = cache / ".unfinished"
+        unfinished = cache / f".unfinished-{folder.name}"
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir(parents=True)
         posed, photos_of = scene.read()
-        views = prepare_scene(posed, size, backend.threads).views
+        space = Workspace(unfinished / "planes", backend)
+        views = prepare_scene(posed, size, space).views
 
         def store(index: int, maps: DepthMaps) -> None:
             view = views[index]
             photos = [load_photo(replace(view, photo=path)) for path in photos_of[view.name]]
             LabelledView.of(photos, view.camera, maps).write(unfinished / f"{view.name}.npz")
 
-        matcher = PatchMatch(views, LABELLING, seed, backend, Scratch(unfinished / "planes", backend))
-        if embed:
-            matcher.use_parts(embed)
-        matcher.run(store)
+        PatchMatch(views, Parts(embed, "") if embed else None, LABELLING, seed, space).run(store)
         shutil.rmtree(unfinished / "planes")
         unfinished.rename(folder)
     return sorted(folder.glob("*.npz"))

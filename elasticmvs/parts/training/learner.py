@@ -4,34 +4,24 @@ from typing import Any
 
 import torch
 
-from elasticmvs.errors import ElasticMVSError
 from elasticmvs.parts.training.losses import Losses, compute_losses
 from elasticmvs.parts.training.network import Network
 from elasticmvs.parts.training.options import TrainingOptions
 from elasticmvs.parts.training.samples import Batch
 from elasticmvs.parts.weights import Weights
+from elasticmvs.team import ALONE, Team
+from elasticmvs.training.devices import across, has_fast_bfloat16, training_device
 
 WARM_UP = 0.03  # share of the steps
 
 
-def training_device(options: TrainingOptions) -> torch.device:
-    if options.device == "cuda" and not torch.cuda.is_available():
-        raise ElasticMVSError(f"no usable GPU: torch {torch.__version__} cannot use CUDA here")
-    return torch.device("cuda" if options.device != "cpu" and torch.cuda.is_available() else "cpu")
-
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return torch.cpu._is_avx512_bf16_supported()
-
-
 class Learner:
-    def __init__(self, options: TrainingOptions, weights: Weights | None) -> None:
-        self.options, self.device = options, training_device(options)
+    def __init__(self, options: TrainingOptions, weights: Weights | None, team: Team = ALONE) -> None:
+        self.options, self.device, self.team = options, training_device(options.device), team
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(options.seed)
             self.network = Network(weights).to(self.device)
+        self.shared = across(team, self.network)
         matrices = [parameter for parameter in self.network.parameters() if parameter.ndim == 2]
         vectors = [parameter for parameter in self.network.parameters() if parameter.ndim == 1]
         self.optimisers: tuple[torch.optim.Optimizer, ...] = (
@@ -42,7 +32,7 @@ class Learner:
     def losses(self, batch: Batch) -> Losses:
         batch = batch.to(self.device)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=has_fast_bfloat16(self.device)):
-            raw = self.network.raw(batch.inputs)
+            raw = (self.shared if self.network.training else self.network)(batch.inputs, raw=True)
         return compute_losses(raw, batch)
 
     def learn(self, batch: Batch, step: int) -> Losses:

@@ -47,13 +47,10 @@ class Network(nn.Module):
         if weights:
             self.layers.load_state_dict({name: torch.from_numpy(values) for name, values in weights.items()})
 
-    def raw(self, inputs: Tensor) -> Tensor:
-        """(batch, height, width, 8) from inputs of the same shape, before the vectors are made unit length."""
+    def forward(self, inputs: Tensor, raw: bool = False) -> Tensor:
+        """(batch, height, width, 8) from inputs of the same shape: unit vectors, unless `raw`."""
         outputs = forward(lambda name, features, skip: self.layers[name](features, skip), inputs.permute(0, 3, 1, 2))
-        return outputs.permute(0, 2, 3, 1)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return normalize(self.raw(inputs).float(), dim=-1)
+        return outputs.permute(0, 2, 3, 1) if raw else normalize(outputs.permute(0, 2, 3, 1).float(), dim=-1)
 
     def export(self) -> Weights:
         weights = {}

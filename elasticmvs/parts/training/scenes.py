@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.files import child, files
 from elasticmvs.scene import dtu_training
-from elasticmvs.scene.mvsnet import child, files, is_photo, read_mvsnet_scene
+from elasticmvs.scene.mvsnet import is_photo, read_mvsnet_scene
 from elasticmvs.scene.view import Scene
 
 VALIDATION_EVERY = 25  # of the scenes that have no standard split

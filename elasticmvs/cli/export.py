@@ -1,0 +1,58 @@
+"""The commands that hand a run on to other programs."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from elasticmvs.cli.parsers import PlainParser
+from elasticmvs.errors import require_between
+from elasticmvs.work import Progress
+
+KINDS = {
+    "colmap": ("colmap", "A dense workspace for COLMAP's fusion and meshers."),
+    "mesh": ("mesh.ply", "A coloured mesh."),
+    "splat": ("splat", "Photos, cameras and a thinned cloud for a Gaussian splatting trainer."),
+    "tnt": ("tnt", "The .ply and .log that the Tanks and Temples site takes."),
+}
+
+
+def export(arguments: Sequence[str], progress: Progress) -> str:
+    parser = PlainParser(prog="elasticmvs export")
+    kinds, parsers = parser.add_subparsers(dest="kind", required=True), {}
+    for kind, (default, description) in KINDS.items():
+        parsers[kind] = kinds.add_parser(kind, help=description, description=description)
+        parsers[kind].add_argument("run", type=Path, help="A folder that `reconstruct` wrote.")
+        parsers[kind].add_argument("--out", type=Path, help=f"By default RUN/{default}. Nothing is overwritten.")
+    parsers["mesh"].add_argument("--depth", type=int, help="Of the octree. By default it follows the points' spacing.")
+    parsers["splat"].add_argument("--points", type=int, default=300_000, help="The most points (default: %(default)s).")
+    parsers["tnt"].add_argument("--name", help="The scene's name. By default that of the run folder.")
+    given = parser.parse_args(arguments)
+    out = given.out or given.run / KINDS[given.kind][0]
+
+    from elasticmvs.export import colmap, mesh, tnt
+
+    if given.kind == "colmap":
+        return f"Wrote {colmap.export_colmap(given.run, out)}"
+    if given.kind == "mesh":
+        return f"Wrote {mesh.export_mesh(given.run, out, given.depth)}"
+    if given.kind == "splat":
+        require_between("points", given.points, 1, 10**8)
+        return f"Wrote {colmap.export_splat(given.run, out, given.points)}"
+    return f"Wrote {tnt.export_tnt(given.run, out, given.name or given.run.resolve().name)} and its .log"
+
+
+def view(arguments: Sequence[str], progress: Progress) -> str:
+    from elasticmvs.viewer import HOST, start_viewer
+
+    parser = PlainParser(prog="elasticmvs view", description=f"Serves the run on {HOST} alone, until Ctrl-C.")
+    parser.add_argument("run", type=Path, help="A folder that `reconstruct` wrote.")
+    parser.add_argument("--port", type=int, default=8080, help="Or the next free one (default: %(default)s).")
+    parser.add_argument("--points", type=int, default=2_000_000, help="The most points to show (default: %(default)s).")
+    given = parser.parse_args(arguments)
+    server = start_viewer(given.run, given.port, given.points)
+    print(f"Open http://{HOST}:{server.get_port()} in a browser; Ctrl-C stops it", flush=True)
+    with suppress(KeyboardInterrupt):
+        threading.Event().wait()
+    server.stop()
+    return ""

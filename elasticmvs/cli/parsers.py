@@ -1,0 +1,46 @@
+"""Parsers that report a mistake in one line, where their libraries would print the whole usage."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
+from typing import Any, NoReturn, TypeVar
+
+import jsonargparse
+
+from elasticmvs.config import read_options
+from elasticmvs.errors import ElasticMVSError
+
+Dataclass = TypeVar("Dataclass")
+
+
+class PlainParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ElasticMVSError(" ".join(message.split()))
+
+
+class OptionsParser(jsonargparse.ArgumentParser):
+    """For commands whose arguments come from a dataclass of options."""
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        raise ElasticMVSError(" ".join(message.split()))
+
+    def add_out(self) -> None:
+        self.add_argument("--out", type=str, required=True, help="The folder to write.")
+
+    def add_options(self, defaults: Any, skip: set[str] | None = None) -> None:
+        self.add_argument("--config", type=str, help="Options as YAML. The command line overrides them.")
+        self.add_class_arguments(type(defaults), skip=skip, as_group=False)
+        self.set_defaults({k: v for k, v in vars(defaults).items() if not is_dataclass(v) and k not in (skip or ())})
+
+    def read(self, arguments: Sequence[str]) -> jsonargparse.Namespace:
+        return self.instantiate(self.parse_args(list(arguments)))
+
+
+def parse_options(
+    parser_for: Callable[[Dataclass], OptionsParser], kind: type[Dataclass], arguments: Sequence[str]
+) -> tuple[jsonargparse.Namespace, Dataclass]:
+    """Parses twice where the arguments name a file of options: that file gives the defaults."""
+    given = parser_for(kind()).read(arguments)
+    if given.config:
+        given = parser_for(read_options(given.config, kind)).read(arguments)
+    return given, kind(**{name: given[name] for name in vars(kind())})

@@ -1,0 +1,101 @@
+"""The commands that write a run folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jsonargparse import ActionYesNo
+
+from elasticmvs import pipeline
+from elasticmvs.cli.console import describe
+from elasticmvs.cli.parsers import OptionsParser, parse_options
+from elasticmvs.config import read_options
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.native.backend import Device
+from elasticmvs.options import Options
+from elasticmvs.run.folder import CONFIG, read_record
+from elasticmvs.stereo.options import StereoOptions
+from elasticmvs.team import joined_team
+from elasticmvs.work import Progress
+
+MAX_MEMORY = "The most memory to take, such as 1.5GB."
+
+
+def add_run_options(parser: OptionsParser, defaults: Options) -> OptionsParser:
+    parser.add_out()
+    parser.add_options(defaults, skip={"max_size", "max_memory", "adapt", "stereo", "fusion"})
+    parser.add_argument(
+        "--max-size", dest="max_size", type=int, default=defaults.max_size, help="Longer photos are reduced to it."
+    )
+    parser.add_argument("--max-memory", dest="max_memory", type=str, default=defaults.max_memory, help=MAX_MEMORY)
+    parser.add_argument(
+        "--adapt", action=ActionYesNo, default=defaults.adapt, help="Tune the parts network on this scene. Needs torch."
+    )
+    parser.add_argument("--stereo", type=StereoOptions, default=defaults.stereo)
+    parser.add_argument("--fusion", type=FusionOptions, default=defaults.fusion)
+    return parser
+
+
+def add_device(parser: OptionsParser) -> None:
+    parser.add_argument("--device", type=Device, default="auto", help="Where the kernels run.")
+    parser.add_argument("--threads", type=int, default=0, help="CPU threads; 0 takes every core.")
+
+
+def reconstruct(arguments: Sequence[str], progress: Progress) -> str:
+    def parser_for(defaults: Options) -> OptionsParser:
+        parser = OptionsParser(prog="elasticmvs reconstruct", description="Run it again to resume, or after a change.")
+        parser.add_argument("scene", type=str, help="A COLMAP project, a NeRF capture, an MVSNet scene, or photos.")
+        return add_run_options(parser, defaults)
+
+    given, options = parse_options(parser_for, Options, arguments)
+    with joined_team() as team:
+        summary = pipeline.reconstruct(given.scene, given.out, options, progress, team=team)
+    return describe(summary) if team.leads else ""
+
+
+def fuse_parser(defaults: FusionOptions) -> OptionsParser:
+    parser = OptionsParser(
+        prog="elasticmvs fuse", description="Options that are not given stay as in a run's config.yaml."
+    )
+    parser.add_argument(
+        "folder", type=str, help="A run, or with --out a scene that another method wrote depth maps for."
+    )
+    parser.add_argument("--out", type=str, help="The run folder to write for such a scene.")
+    parser.add_argument("--depth", type=str, help="The folder of its depth maps, if not in a usual place.")
+    parser.add_argument("--confidence", type=str, help="The folder of its confidence maps.")
+    parser.add_argument("--max-memory", dest="max_memory", type=str, default="auto", help=MAX_MEMORY)
+    parser.add_argument("--fusion", type=FusionOptions, default=defaults)
+    add_device(parser)
+    return parser
+
+
+def fuse(arguments: Sequence[str], progress: Progress) -> str:
+    given = fuse_parser(FusionOptions()).read(arguments)
+    folder = Path(given.folder)
+    if given.out:
+        options = Options(device=given.device, threads=given.threads, max_memory=given.max_memory, fusion=given.fusion)
+        return describe(
+            pipeline.fuse_depth_maps(
+                folder, given.out, options, progress, depth=given.depth, confidence=given.confidence
+            )
+        )
+    if given.depth or given.confidence or not (folder / "run.json").exists():
+        raise ElasticMVSError(f"{folder}: not a finished run; to fuse another method's depth maps, give --out")
+    read_record(folder)
+    fusion = fuse_parser(read_options(folder / CONFIG, Options).fusion).read(arguments).fusion
+    with joined_team() as team:
+        summary = pipeline.fuse(
+            folder, fusion, progress, given.device, given.threads, max_memory=given.max_memory, team=team
+        )
+    return describe(summary) if team.leads else ""
+
+
+def demo(arguments: Sequence[str], progress: Progress) -> str:
+    from elasticmvs.demo import run_demo
+
+    parser = OptionsParser(prog="elasticmvs demo")
+    parser.add_out()
+    add_device(parser)
+    given = parser.read(arguments)
+    result = run_demo(Path(given.out), Options(device=given.device, threads=given.threads), progress)
+    return f"{describe(result.summary)}\n{result}"

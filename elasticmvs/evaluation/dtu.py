@@ -1,0 +1,148 @@
+"""The DTU protocol (Jensen et al.), on the official files. Units are millimetres."""
+
+import re
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.io import loadmat
+from scipy.io.matlab import MatReadError
+
+from elasticmvs.arrays import Array
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.evaluation.cloud import BATCH, distances_to, tree_of
+from elasticmvs.files import child
+from elasticmvs.ply_reader import read_positions
+
+SPACING, FARTHEST, CELL = 0.2, 20.0, 60.0
+
+
+@dataclass(frozen=True)
+class DtuScore:
+    accuracy: float
+    completeness: float
+    overall: float
+
+
+def first_of_each_clash(count: int, earlier: Array, later: Array) -> Array:
+    """Which of `count` items stay, if each in turn removes the later ones that it is paired with."""
+    stays = np.ones(count, bool)
+    while len(earlier):
+        waits = np.zeros(count, bool)
+        waits[later] = True
+        stays[later[~waits[earlier]]] = False
+        undecided = stays[earlier] & stays[later]
+        earlier, later = earlier[undecided], later[undecided]
+    return stays
+
+
+def thin_greedily(points: Array, spacing: float, seed: int = 0) -> Array:
+    """Positions of the points that stay, if each in random order stays unless one that stayed is within `spacing`.
+
+    The order is taken in growing batches, so that most points of a dense cloud fall before any pairs are listed.
+    """
+    turns = np.random.default_rng(seed).permutation(len(points))
+    stays, first = np.zeros(len(points), bool), 0
+    while first < len(points):
+        last = min(max(4 * first, 1024), first + 4 * BATCH)
+        batch = np.flatnonzero((turns >= first) & (turns < last))
+        if first:
+            batch = batch[distances_to(points[stays], points[batch], 1.01 * spacing) > spacing]
+        if len(batch):
+            pairs = tree_of(points[batch]).query_pairs(spacing, output_type="ndarray")
+            pairs = np.where((turns[batch[pairs[:, 0]]] < turns[batch[pairs[:, 1]]])[:, None], pairs, pairs[:, ::-1])
+            stays[batch] = first_of_each_clash(len(batch), pairs[:, 0], pairs[:, 1])
+        first = last
+    return np.flatnonzero(stays)
+
+
+def truth_file(truth: Path, name: str) -> Path:
+    found = child(truth, name, f"MVS Data/{name}", f"SampleSet/MVS Data/{name}")
+    if not found:
+        raise ElasticMVSError(f"{truth / name}: is missing")
+    return found
+
+
+def has_truth(truth: Path, scan: int) -> bool:
+    return bool(
+        child(
+            truth, *(f"{place}Points/stl/stl{scan:03d}_total.ply" for place in ("", "MVS Data/", "SampleSet/MVS Data/"))
+        )
+    )
+
+
+def read_matrices(path: Path, **shapes: tuple[int, ...] | None) -> list[Array]:
+    try:
+        stored = loadmat(path, variable_names=list(shapes))
+        matrices = [
+            stored[name] if shape is None else stored[name].astype(float).reshape(shape)
+            for name, shape in shapes.items()
+        ]
+        if all(np.isfinite(matrix).all() for matrix in matrices):
+            return matrices
+    except (MatReadError, ValueError, KeyError, TypeError, OSError, IndexError, NotImplementedError, zlib.error):
+        pass
+    raise ElasticMVSError(f"{path}: is damaged, or does not hold {', '.join(shapes)}")
+
+
+def inside_mask(points: Array, mask: Array, corner: Array, voxel: float) -> Array:
+    cells = np.floor((points - corner) / voxel + 0.5)
+    inside: Array = ((cells >= 0) & (cells < mask.shape)).all(1)
+    inside[inside] = mask[tuple(cells[inside].astype(int).T)] != 0
+    return inside
+
+
+def mean_distance(others: Array, points: Array, cloud: Path) -> float:
+    distances = distances_to(others, points, FARTHEST)
+    if not (near := distances < FARTHEST).any():
+        raise ElasticMVSError(
+            f"{cloud}: lies nowhere within {FARTHEST:g} mm of the truth; is it this scan, in millimetres?"
+        )
+    return float(distances[near].mean())
+
+
+def score_dtu(cloud: Path, truth: Path, scan: int, all_true_points: bool = False) -> DtuScore:
+    """The MATLAB original drops true points outside the mask's box. `all_true_points` keeps them."""
+    mask_file = truth_file(truth, f"ObsMask/ObsMask{scan}_10.mat")
+    mask, box, voxel = read_matrices(mask_file, ObsMask=None, BB=(2, 3), Res=())
+    (plane,) = read_matrices(truth_file(truth, f"ObsMask/Plane{scan}.mat"), P=(4,))
+    if mask.ndim != 3 or not mask.any() or voxel <= 0:
+        raise ElasticMVSError(f"{mask_file}: holds no mask of voxels")
+    true_file, points = truth_file(truth, f"Points/stl/stl{scan:03d}_total.ply"), read_positions(cloud)
+    points, true = points[thin_greedily(points, SPACING)], read_positions(true_file)
+
+    batches = np.array_split(points, len(points) // BATCH + 1)
+    observed = np.concatenate([inside_mask(batch, mask, box[0], float(voxel)) for batch in batches])
+    if not observed.any():
+        raise ElasticMVSError(f"{cloud}: has no point inside the mask; is it scan {scan}, in millimetres?")
+    wanted = true @ plane[:3] + plane[3] > 0
+    if not all_true_points:
+        wanted &= ((true >= box[0]) & (true < box[0] + CELL * (np.floor((box[1] - box[0]) / CELL) + 1))).all(1)
+    accuracy, completeness = mean_distance(true, points[observed], cloud), mean_distance(points, true[wanted], cloud)
+    return DtuScore(accuracy, completeness, (accuracy + completeness) / 2)
+
+
+def scan_number(name: str) -> int | None:
+    """From names such as scan24, scan24.ply and mvsnet024_l3.ply."""
+    found = re.search(r"scan_?(\d+)", name.lower()) or re.search(r"(\d{3})_l\d", name.lower())
+    return int(found[1]) if found else None
+
+
+def find_clouds(path: Path, scan: int | None) -> dict[int, Path]:
+    """By scan: from a cloud, a run, or a folder of either."""
+    if not path.exists():
+        raise ElasticMVSError(f"{path}: no such file or folder")
+    if path.is_file() or (path / "fused.ply").exists():
+        cloud = path if path.is_file() else path / "fused.ply"
+        if not (scan := scan or scan_number(cloud.name) or scan_number(cloud.resolve().parent.name)):
+            raise ElasticMVSError(f"{path}: its name tells no scan; give --scan")
+        return {scan: cloud}
+    clouds: dict[int, Path] = {}
+    for cloud in sorted([*path.glob("*.[pP][lL][yY]"), *path.glob("*/fused.ply")]):
+        number = scan_number(cloud.relative_to(path).parts[0])
+        if number and scan in (None, number) and clouds.setdefault(number, cloud) != cloud:
+            raise ElasticMVSError(f"{cloud}: is of the same scan as {clouds[number]}")
+    if not clouds:
+        raise ElasticMVSError(f"{path}: holds no cloud named like scan24.ply, scan24/fused.ply or mvsnet024_l3.ply")
+    return dict(sorted(clouds.items()))

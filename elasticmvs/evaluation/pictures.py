@@ -1,0 +1,41 @@
+"""Clouds coloured by their error, and the plot of F against the threshold."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from elasticmvs.arrays import Array
+from elasticmvs.evaluation.cloud import BATCH, f_score
+from elasticmvs.export.ply import RGB, XYZ, vertices_from, write_ply
+from elasticmvs.files import appearing_whole
+
+
+def error_colours(shares: Array) -> Array:
+    """(..., 3) BGR: blue at 0, green at a half, red from 1 on."""
+    ramp = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_TURBO)[0]
+    colours: Array = ramp[(20 + 215 * np.clip(shares, 0, 1)).astype(np.uint8)]
+    return colours
+
+
+def write_error_cloud(path: Path, points: Array, distances: Array, threshold: float) -> None:
+    def batch(rows: slice) -> Array:
+        colours = error_colours(distances[rows] / (2 * threshold))[:, ::-1]
+        return vertices_from({XYZ: points[rows], RGB: colours, ("distance",): distances[rows].astype(np.float32)})
+
+    write_ply(path, (batch(np.s_[first : first + BATCH]) for first in range(0, len(points), BATCH)))
+
+
+def write_plot(path: Path, to_truth: Array, from_truth: Array, threshold: float) -> None:
+    from matplotlib.figure import Figure
+
+    edges, figure = np.linspace(0, 5 * threshold, 201), Figure((6, 3.6), layout="constrained")
+    precision, recall = (100 * np.histogram(own, edges)[0].cumsum() / len(own) for own in (to_truth, from_truth))
+    axes = figure.subplots()
+    for name, values in (("F", list(map(f_score, precision, recall))), ("precision", precision), ("recall", recall)):
+        axes.plot(edges[1:], values, label=name, linewidth=2 if name == "F" else 1)
+    axes.axvline(threshold, color="grey", linestyle=":")
+    axes.set(xlabel="threshold (scene units)", ylabel="%", xlim=(0, edges[-1]), ylim=(0, 101))
+    axes.legend()
+    with appearing_whole(path) as unfinished:
+        figure.savefig(unfinished, dpi=130)

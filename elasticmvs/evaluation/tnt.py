@@ -1,0 +1,155 @@
+"""The Tanks and Temples protocol (Knapitsch et al.), on the official files."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elasticmvs.arrays import Array, length
+from elasticmvs.errors import ElasticMVSError, require_libraries
+from elasticmvs.evaluation.cloud import BATCH, distances_to, f_score, percent_within, require_positive
+from elasticmvs.files import child
+from elasticmvs.ply_reader import read_positions
+from elasticmvs.scene.text import read_lines
+from elasticmvs.scene.trajectory import fit_similarity, read_trajectory, transformed
+from elasticmvs.thinning import voxel_means
+
+TAUS = {"barn": 0.01, "caterpillar": 0.005, "church": 0.025, "courthouse": 0.025, "ignatius": 0.003}
+TAUS |= {"meetingroom": 0.01, "truck": 0.005}  # metres
+VIDEO_FROM = 1600  # longer trajectories are of every frame of the video
+CAMERA_TOLERANCE, TRIALS = 0.2, 1000
+UNIFORM_POINTS = 4e6
+
+
+@dataclass(frozen=True)
+class TntScore:
+    precision: float  # percent, as are recall and f
+    recall: float
+    f: float
+    tau: float
+    truth_from_cloud: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A training scene's folder."""
+
+    folder: Path
+    name: str
+
+    @staticmethod
+    def find(folder: Path) -> "Truth":
+        logs = sorted(folder.glob("*_COLMAP_SfM.log"))
+        return Truth(folder, logs[0].name.removesuffix("_COLMAP_SfM.log") if len(logs) == 1 else folder.resolve().name)
+
+    def file(self, ending: str) -> Path:
+        if not (path := child(self.folder, self.name + ending)):
+            raise ElasticMVSError(f"{self.folder / (self.name + ending)}: is missing")
+        return path
+
+
+def numbers_in(path: Path) -> Array:
+    return np.array([value for line in read_lines(path) for value in line.values or ()])
+
+
+def paired_positions(poses: Array, source: Path, truth: Truth) -> tuple[Array, Array]:
+    """The user's camera positions, and those of the reference in the truth's frame."""
+    log, matrix = truth.file("_COLMAP_SfM.log"), numbers_in(truth.file("_trans.txt"))
+    if len(matrix) != 16 or not np.isfinite(matrix).all():
+        raise ElasticMVSError(f"{truth.file('_trans.txt')}: holds no 4x4 matrix")
+    reference = transformed(matrix.reshape(4, 4), read_trajectory(log)[:, :3, 3])
+    if len(poses) > VIDEO_FROM and len(poses) != len(reference):
+        mapping = truth.file("_mapping_reference.txt")
+        frames = numbers_in(mapping)[3::2]
+        if len(frames) != len(reference) or not ((frames >= 1) & (frames <= len(poses))).all():
+            raise ElasticMVSError(f"{mapping}: does not pick {len(reference)} of the {len(poses)} poses of {source}")
+        poses = poses[frames.astype(int) - 1]
+    if len(poses) != len(reference):
+        raise ElasticMVSError(f"{source}: holds {len(poses)} poses, but {log.name} holds {len(reference)}")
+    return poses[:, :3, 3], reference
+
+
+def align_trajectory(poses: Array, source: Path, truth: Truth) -> Array:
+    """(4, 4): the similarity that brings most cameras near their reference, by RANSAC on six at a time."""
+    own, reference = paired_positions(poses, source, truth)
+    random, best = np.random.default_rng(0), np.zeros(len(own), bool)
+
+    def inliers_of(chosen: Array) -> Array:
+        return length(transformed(fit_similarity(own[chosen], reference[chosen]), own) - reference) < CAMERA_TOLERANCE
+
+    for _ in range(TRIALS):
+        best = max(best, inliers_of(random.permutation(len(own))[:6]), key=np.count_nonzero)
+        if best.all():
+            break
+    if best.sum() < max(3, 0.2 * len(own)):
+        raise ElasticMVSError(
+            f"{source}: fits the reference in only {best.sum()} of {len(own)} cameras; is it in order?"
+        )
+    return fit_similarity(own[best], reference[best])
+
+
+def read_volume(path: Path) -> tuple[int, float, float, Array]:
+    """The axis along which the polygon (n, 2) is drawn out, and from where to where."""
+    try:
+        volume = json.loads(path.read_bytes())
+        axis, polygon = "XYZ".index(volume["orthogonal_axis"].upper()), np.array(volume["bounding_polygon"], float)
+        return axis, float(volume["axis_min"]), float(volume["axis_max"]), np.delete(polygon.reshape(-1, 3), axis, 1)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise ElasticMVSError(f"{path}: is no crop volume") from None
+
+
+def cropped(points: Array, matrix: Array, volume: tuple[int, float, float, Array]) -> Array:
+    """The moved points that lie in the volume, by the even-odd rule."""
+    (axis, low, high, polygon), kept, count = volume, np.empty_like(points), 0
+    for first in range(0, len(points), BATCH // 16):
+        moved = transformed(matrix, points[first : first + BATCH // 16])
+        (u, v), inside = np.delete(moved.T, axis, 0).copy(), np.zeros(len(moved), bool)
+        for (u0, v0), (u1, v1) in zip(polygon, np.roll(polygon, -1, 0), strict=True):
+            if v0 != v1:
+                inside ^= ((v0 < v) != (v1 < v)) & (u0 + (v - v0) * ((u1 - u0) / (v1 - v0)) < u)
+        moved = moved[inside & (moved[:, axis] >= low) & (moved[:, axis] <= high)]
+        kept[count : count + len(moved)] = moved
+        count += len(moved)
+    return kept[:count]
+
+
+def closest_similarity(open3d: Any, clouds: list[Array], radius: float) -> Array:
+    """ICP with scale. It empties `clouds`, so that one copy of each is enough."""
+    registration = open3d.pipelines.registration
+    source, target = (open3d.geometry.PointCloud(open3d.utility.Vector3dVector(clouds.pop(0))) for _ in range(2))
+    # The toolbox's 20, meant as a count of iterations, lands on the limit for the change of the error.
+    criteria = registration.ICPConvergenceCriteria(relative_fitness=1e-6, relative_rmse=20, max_iteration=30)
+    estimation = registration.TransformationEstimationPointToPoint(with_scaling=True)
+    return np.array(
+        registration.registration_icp(source, target, radius, np.eye(4), estimation, criteria).transformation
+    )
+
+
+def score_tnt(cloud: Path, poses: Array, source: Path, truth: Truth, tau: float | None = None) -> TntScore:
+    """`poses` is the user's trajectory (n, 4, 4), read from `source`."""
+    require_positive("tau", tau)
+    if not (tau := tau or TAUS.get(truth.name.lower())):
+        raise ElasticMVSError(f"{truth.folder}: {truth.name} is no training scene of the benchmark; give --tau")
+    matrix, volume = align_trajectory(poses, source, truth), read_volume(truth.file(".json"))
+    true_file, points = truth.file(".ply"), read_positions(cloud)
+    true = cropped(read_positions(true_file), np.eye(4), volume)
+    require_libraries("evaluate tnt", "mesh", "open3d")
+    import open3d
+
+    def thinned(inside: Array, voxel: float | None, path: Path) -> Array:
+        if not len(inside):
+            raise ElasticMVSError(f"{path}: has no point inside the crop volume; does it belong to this trajectory?")
+        return voxel_means(inside, voxel) if voxel else inside[:: max(round(len(inside) / UNIFORM_POINTS), 1)].copy()
+
+    def both(voxel: float | None) -> list[Array]:
+        return [thinned(cropped(points, matrix, volume), voxel, cloud), thinned(true, voxel, true_file)]
+
+    for voxel, radius in ((tau, 80 * tau), (tau / 2, 20 * tau), (None, 2 * tau)):
+        matrix = closest_similarity(open3d, both(voxel), radius) @ matrix
+        if not np.isfinite(matrix).all():
+            raise ElasticMVSError(f"{cloud}: cannot be aligned with the truth: too few points lie near it")
+    own, theirs = both(tau / 2)
+    precision, recall = (percent_within(distances_to(*pair, tau), tau) for pair in ((theirs, own), (own, theirs)))
+    return TntScore(precision, recall, f_score(precision, recall), tau, matrix.tolist())

@@ -1,0 +1,82 @@
+"""Finding files as people name them, and writing files whole or not at all."""
+
+import os
+import shutil
+import unicodedata
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
+
+from elasticmvs.errors import ElasticMVSError
+
+
+def folded(name: str) -> str:
+    """One spelling for a name in any letter case, and with its accents stored either way."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class Finder:
+    """Looks paths up by their folded names, and lists each folder only once."""
+
+    def __init__(self) -> None:
+        self.listings: dict[Path, dict[str, Path]] = {}
+
+    def find(self, folder: Path, *names: str) -> Path | None:
+        """The first of the relative paths `names` that exists. Either slash separates folders."""
+        for name in names:
+            found: Path | None = Path("/") if name.startswith("/") else folder
+            for part in name.replace("\\", "/").split("/"):
+                found = found and self.entry(found, part)
+            if found:
+                return found
+        return None
+
+    def entry(self, folder: Path, name: str) -> Path | None:
+        if os.path.exists(folder / name):  # noqa: PTH110 - Path.exists raises on an overlong name
+            return folder / name
+        if folder not in self.listings:
+            self.listings[folder] = {folded(path.name): path for path in sorted(folder.glob("*"))}
+        return self.listings[folder].get(folded(name))
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    return Finder().find(folder, *names)
+
+
+def files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if not path.name.startswith(".") and path.is_file()]
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a relative path stays in its folder. Windows paths know both separators, and drives."""
+    path = PureWindowsPath(name)
+    return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
+
+
+@contextmanager
+def appearing_whole(path: Path) -> Iterator[Path]:
+    """A path to write a file or folder at. It takes the place of `path` when that has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")
+    try:
+        yield unfinished
+        unfinished.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a full disk comes with no name
+        raise
+    finally:
+        if unfinished.is_dir():
+            shutil.rmtree(unfinished)
+        unfinished.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, *pieces: bytes | memoryview) -> None:
+    with appearing_whole(path) as unfinished, unfinished.open("wb") as file:
+        file.writelines(pieces)
+
+
+def require_free(*paths: Path) -> None:
+    for path in paths:
+        if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+            raise ElasticMVSError(f"{path}: exists; remove it, or choose another place")

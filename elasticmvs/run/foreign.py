@@ -1,0 +1,152 @@
+"""Takes in the depth maps that another method wrote for a scene."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from elasticmvs.arrays import Array, unit_length
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.files import Finder, child
+from elasticmvs.map_files import read_depth
+from elasticmvs.options import Options
+from elasticmvs.run import folder
+from elasticmvs.run.maps import StoredMaps, write_maps
+from elasticmvs.run.record import StoredView
+from elasticmvs.run.resources import fit_memory
+from elasticmvs.scene.cam_file import read_cam_file
+from elasticmvs.scene.camera import Camera
+from elasticmvs.scene.lens import Lens
+from elasticmvs.scene.listing import Listed, assemble, brief, view_names
+from elasticmvs.scene.mvsnet import CAM_SUFFIX, implied_scale, lens_of
+from elasticmvs.scene.photos import Stored, load_masked, same_shape
+from elasticmvs.scene.prepare import with_sources, without_lonely_views
+from elasticmvs.scene.recognise import list_posed
+from elasticmvs.scene.view import View
+from elasticmvs.stereo.maps import DepthMaps
+from elasticmvs.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+DEPTH_FOLDERS = ("depth_est", "stereo/depth_maps", "depth", "depths", "depths_mvsnet")
+
+
+def import_maps(
+    scene: Path, depths: Path | None, confidences: Path | None, out: Path, options: Options, space: Workspace
+) -> tuple[StoredMaps, tuple[str, ...]]:
+    """The maps, staged as those of a run, and the names of the views that are left out."""
+    for given in (scene, depths, confidences):
+        if given and not given.is_dir():
+            raise ElasticMVSError(f"{given}: no such folder")
+    found, depths = list_posed(scene), depths or child(scene, *DEPTH_FOLDERS)
+    if not found or not depths:
+        raise ElasticMVSError(
+            f"{scene}: needs cameras, and depth maps in --depth or in one of {', '.join(DEPTH_FOLDERS)}"
+        )
+    files = find_maps(found[0], depths, confidences or child(depths.parent, "confidence", "confidences"))
+    listing = [with_map(entry, files[name][0]) if name in files else entry for entry, name in named(found[0])]
+    posed = assemble(scene, listing, space.backend.in_flight, found[1])
+    views = [
+        sized_to(view, files[view.name][0]) if view.name in files else replace(view, depth_range=None)
+        for view in posed.views
+    ]
+    if sum(bool(view.depth_range) for view in views) < 2:
+        raise ElasticMVSError(f"{depths}: fewer than two maps hold any depth")
+    posed = without_lonely_views(replace(posed, views=tuple(with_sources(views))))
+    folder.check_free(out, [view.name for view in posed.views])
+    cameras, stored_pixels = [view.camera for view in posed.views], max(view.stored_pixels for view in posed.views)
+    fit_memory(space, cameras, stored_pixels, options.stereo, options.max_memory)
+
+    space.scratch.discard("maps")
+    staged = {index: space.scratch.path("maps", str(index)) for index in range(len(posed.views))}
+
+    def stage(index: int) -> None:
+        view = posed.views[index]
+        photo = load_masked(view)
+        write_maps(staged[index], read_maps(view.camera, photo[..., 3], *files[view.name]), photo[..., :3].copy(), None)
+
+    space.each(stage, list(staged), lambda done: space.progress("Reading depth maps", done))
+    return StoredMaps(out, list(map(StoredView.of, posed.views)), staged), posed.left_out
+
+
+def named(listing: list[Listed]) -> list[tuple[Listed, str]]:
+    return list(zip(listing, view_names([entry.name for entry in listing]), strict=True))
+
+
+def find_maps(listing: list[Listed], depths: Path, confidences: Path | None) -> dict[str, tuple[Path, Path | None]]:
+    """By view name: its depth map, and its confidence map if it has one."""
+    finder, files, lacking = Finder(), {}, []
+    for entry, name in named(listing):
+        colmap = (f"{entry.name}.{kind}.bin" for kind in ("geometric", "photometric"))
+        depth = finder.find(depths, f"{name}.pfm", f"{entry.name}.pfm", f"{name}_init.pfm", *colmap, f"{name}.bin")
+        confidence = confidences and finder.find(confidences, f"{name}.pfm", f"{entry.name}.pfm", f"{name}.bin")
+        if depth and confidences and not confidence:
+            raise ElasticMVSError(f"{confidences}: holds no map for {name}")
+        if depth:
+            files[name] = depth, confidence or finder.find(depths, f"{name}_prob.pfm")
+        else:
+            lacking.append(name)
+    if len(files) < 2:
+        raise ElasticMVSError(
+            f"{depths}: holds no maps named for the photos, such as {lacking[0] if lacking else 'photo'}.pfm"
+        )
+    if lacking:
+        log.warning("%s holds no map for %s", depths, brief(lacking))
+    return files
+
+
+def with_map(entry: Listed, path: Path) -> Listed:
+    """MVSNet and its kin write cameras for the size of their maps, beside photos of another size."""
+    if not entry.camera_file.name.lower().endswith(CAM_SUFFIX):
+        return entry
+    intrinsics, (height, width) = read_cam_file(entry.camera_file).intrinsics, read_depth(path).shape
+    describes_map = np.abs(implied_scale(intrinsics, (width, height)) - 1).max() < 0.15
+    if not describes_map or not callable(entry.lens):
+        return entry
+    for_photo = entry.lens
+
+    def lens_for(stored: Stored) -> Lens:
+        misfits = [np.abs(implied_scale(intrinsics, size) - 1).max() for size in (stored.size, (width, height))]
+        return lens_of(intrinsics, (width, height)) if misfits[0] > misfits[1] + 0.1 else for_photo(stored)
+
+    return replace(entry, lens=lens_for)
+
+
+def sized_to(view: View, path: Path) -> View:
+    depth = read_depth(path)
+    (height, width), camera, known = depth.shape, view.camera, depth[depth > 0]
+    if view.lens:
+        raise ElasticMVSError(
+            f"{view.camera_file}: has lens distortion; give the undistorted scene that the maps belong to"
+        )
+    if min(width, height) < 2 or not same_shape((width, height), (camera.width, camera.height)):
+        sizes = f"is {width}x{height}, which is not the shape of its {camera.width}x{camera.height} photo"
+        raise ElasticMVSError(f"{path}: {sizes}; give the cameras and photos that the other method wrote")
+    near, far = np.percentile(known, [1, 99]).tolist() if len(known) else (0, 0)
+    return replace(view, camera=camera.resized(width, height), depth_range=(0.9 * near, 1.1 * far) if near else None)
+
+
+def read_maps(camera: Camera, mask: Array, depth_path: Path, confidence_path: Path | None) -> DepthMaps:
+    depth = read_depth(depth_path)
+    factors = np.ones((*depth.shape, 3), np.float32)
+    if confidence_path:
+        confidence = read_depth(confidence_path)
+        if confidence.max() > 1.01 or not same_shape(confidence.shape, depth.shape):
+            raise ElasticMVSError(f"{confidence_path}: is no confidence from 0 to 1 in the shape of {depth_path.name}")
+        factors[..., 0] = cv2.resize(confidence, depth.shape[::-1]).clip(0, 1)
+    factors[..., 0] *= (depth > 0) & (mask > 0)
+    return DepthMaps(1, depth, normals_of(camera, depth), factors)
+
+
+def normals_of(camera: Camera, depth: Array) -> Array:
+    """From the gentler side's slope of the inverse depth, since the other may cross an edge."""
+    w, slopes = np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0), []
+    for axis in (1, 0):
+        steps = np.diff(w, axis=axis, prepend=np.float32(0), append=np.float32(0))
+        before, after = np.delete(steps, -1, axis), np.delete(steps, 0, axis)
+        slopes.append(np.where(np.abs(before) < np.abs(after), before, after))
+    (fx, fy, cx, cy), (y, x) = camera.pinhole, np.indices(depth.shape, np.float32)
+    away = np.dstack([slopes[0] * fx, slopes[1] * fy, w + slopes[0] * (cx - x) + slopes[1] * (cy - y)])
+    return unit_length(-away * depth[..., None])

@@ -1,0 +1,48 @@
+"""Fitting a run to the memory and the disk."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.limits import bytes_of
+from elasticmvs.native.structs import MAX_SOURCES
+from elasticmvs.scene.camera import Camera
+from elasticmvs.stereo.options import StereoOptions
+from elasticmvs.workspace import Workspace
+
+AIMED_AT = 2_500_000_000  # bytes, where no limit is given
+MOST_IN_FLIGHT = 8
+CACHED_VIEWS = 14
+# Bytes, as measured on photos of 0.3 to 6 megapixels.
+BASE, PER_VIEW = 190_000_000, 30_000_000
+OWN_PER_PIXEL, FUSION_PER_PIXEL, DECODING_PER_PIXEL, DISK_PER_PIXEL = 70, 60, 14, 32
+
+
+def fit_memory(
+    space: Workspace, cameras: Sequence[Camera], stored_pixels: int, stereo: StereoOptions, limit: str
+) -> None:
+    """Sets how many views are under way at once, and the size of the cache. Neither changes the result."""
+    pixels, others = max(camera.width * camera.height for camera in cameras), min(len(cameras) - 1, MAX_SOURCES)
+    per_source = 8 + 16 // (stereo.spacing or 1) ** 2  # a photo and its planes
+    per_pixel = max(OWN_PER_PIXEL + per_source * min(stereo.sources or 0, others), FUSION_PER_PIXEL + 8 * others)
+    per_view = PER_VIEW + max(per_pixel * pixels, DECODING_PER_PIXEL * stored_pixels)
+    allowed = bytes_of(limit)
+    if allowed is not None and allowed < BASE + per_view:
+        advice = f"allow {(BASE + per_view) // 10**6 + 1}MB, or lower --max-size"
+        raise ElasticMVSError(
+            f"max_memory is {limit}, which is too little for photos of {pixels / 1e6:.1f} megapixels: {advice}"
+        )
+    spare = (allowed or AIMED_AT) - BASE
+    space.backend.in_flight = max(min(space.backend.threads, MOST_IN_FLIGHT, spare // per_view), 1)
+    cache = min(spare - space.backend.in_flight * per_view, CACHED_VIEWS * per_source * pixels)
+    space.scratch.resize(max(cache, 1))
+
+
+def check_disk(work: Path, pixels: int) -> None:
+    """`pixels` is summed over the views that have no maps. What a stopped run left in `work` counts as space."""
+    needed = DISK_PER_PIXEL * pixels - sum(path.stat().st_size for path in work.rglob("*") if path.is_file())
+    if (free := shutil.disk_usage(work).free) < needed:
+        advice = "free some, choose another folder, or lower --max-size"
+        sizes = f"needs about {needed / 1e6:,.0f} MB of disk space, and {free / 1e6:,.0f} MB are free"
+        raise ElasticMVSError(f"{work.parent}: the run {sizes}: {advice}")

@@ -1,0 +1,136 @@
+"""COLMAP's lens models, and the pinhole cameras that stand in for them."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from elasticmvs.arrays import Array
+from elasticmvs.errors import require_libraries
+from elasticmvs.scene.camera import Camera
+
+# In the order of COLMAP's ids: the number of focal lengths, and of all parameters.
+MODELS = {
+    "SIMPLE_PINHOLE": (1, 3),
+    "PINHOLE": (2, 4),
+    "SIMPLE_RADIAL": (1, 4),
+    "RADIAL": (1, 5),
+    "OPENCV": (2, 8),
+    "OPENCV_FISHEYE": (2, 8),
+    "FULL_OPENCV": (2, 12),
+    "FOV": (2, 5),
+    "SIMPLE_RADIAL_FISHEYE": (1, 4),
+    "RADIAL_FISHEYE": (1, 5),
+    "THIN_PRISM_FISHEYE": (2, 12),
+    "RAD_TAN_THIN_PRISM_FISHEYE": (2, 16),
+    "SIMPLE_DIVISION": (1, 4),
+    "DIVISION": (2, 5),
+    "SIMPLE_FISHEYE": (1, 3),
+    "FISHEYE": (2, 4),
+    "EUCM": (2, 6),
+    "EQUIRECTANGULAR": (0, 2),
+}
+WIDEST_ZOOM = 0.5  # a wider pinhole would spend a fisheye's pixels on its rim
+FACE_DEGREES = 100  # a panorama's faces overlap, so that no window lies on a seam
+FACES = {"front": (0, 0), "right": (0, 1), "back": (0, 2), "left": (0, -1), "up": (1, 0), "down": (-1, 0)}
+
+
+@dataclass(frozen=True)
+class Lens:
+    """As COLMAP states it, with pixel centres at 0.5."""
+
+    model: str
+    params: tuple[float, ...]
+    width: int
+    height: int
+    skew: float = 0.0  # of a pinhole only
+    turn: tuple[float, ...] = (0, 0, 0)  # rotation vector from the pinhole's frame to the lens's
+
+    def fault(self) -> str | None:
+        if self.model not in MODELS:
+            return f"the lens model {self.model[:40]!r} is unknown"
+        focals, count = MODELS[self.model]
+        if len(self.params) != count:
+            return f"a {self.model} camera has {count} parameters, not {len(self.params)}"
+        if not (np.abs(self.params) < 1e12).all():
+            return "a camera holds NaN or an infinite number"
+        if min(self.width, self.height, *self.params[: focals or count]) < 1:
+            return "a camera is singular: its size or focal length is under one pixel"
+        return None
+
+    @property
+    def intrinsics(self) -> Array:
+        focals = MODELS[self.model][0]
+        (fx, fy), (cx, cy) = (self.params[0], self.params[focals - 1]), self.params[focals : focals + 2]
+        return np.array([[fx, self.skew, cx - 0.5], [0, fy, cy - 0.5], [0, 0, 1]])
+
+    @property
+    def focal(self) -> float:
+        """Pixels per radian at its centre."""
+        return self.width / (2 * np.pi) if self.model == "EQUIRECTANGULAR" else self.params[0]
+
+    @property
+    def is_pinhole(self) -> bool:
+        curved = "FISHEYE" in self.model or self.model == "EQUIRECTANGULAR"
+        return not curved and not any(self.params[MODELS[self.model][0] + 2 :])
+
+    def in_colmap(self) -> Any:
+        require_libraries(f"the lens model {self.model}", None, "pycolmap")
+        import pycolmap
+
+        return pycolmap.Camera(model=self.model, width=self.width, height=self.height, params=self.params)
+
+
+@lru_cache(16)
+def filling_zoom(lens: Lens) -> float:
+    """The factor on the focal length at which the undistorted photo just fills a frame of the same size."""
+    (fx, _, cx), (_, fy, cy), _ = lens.intrinsics
+    along, ones, size = np.linspace(0, 1, 33), np.ones(33), np.array([lens.width, lens.height])
+    zoom, colmap = WIDEST_ZOOM, lens.in_colmap()
+    for axis, focal, centre in ((0, fx, cx), (1, fy, cy)):
+        for side in (0, 1):
+            edge = np.column_stack([side * ones, along][:: 1 - 2 * axis]) * (size - 1)
+            with np.errstate(all="ignore"):
+                needed = (edge[:, axis] - centre) / (focal * colmap.cam_from_img(edge + 0.5)[:, axis])
+            zoom = max([zoom, *needed[needed < 2]])
+    return float(zoom)
+
+
+def pinholes_for(lens: Lens, cam_from_world: Array, width: int, height: int) -> dict[str, tuple[Camera, Lens | None]]:
+    """By the ending of their names, the cameras for a photo of that size: one, or the six faces of a panorama."""
+    if lens.model != "EQUIRECTANGULAR":
+        zoom = 1.0 if lens.is_pinhole else filling_zoom(lens)
+        camera = Camera(lens.intrinsics @ np.diag([zoom, zoom, 1]), cam_from_world, lens.width, lens.height)
+        return {"": (camera.resized(width, height), None if lens.is_pinhole else lens)}
+    focal, faces = width / (2 * np.pi), {}
+    side = round(2 * focal * np.tan(np.radians(FACE_DEGREES / 2)))
+    intrinsics = np.array([[focal, 0, (side - 1) / 2], [0, focal, (side - 1) / 2], [0, 0, 1]])
+    for name, quarters in FACES.items():
+        turn, face_from_cam = np.array([*quarters, 0]) * np.pi / 2, np.eye(4)
+        face_from_cam[:3, :3] = cv2.Rodrigues(-turn)[0]
+        camera = Camera(intrinsics, face_from_cam @ cam_from_world, side, side)
+        faces[f"_{name}"] = camera, replace(lens, turn=tuple(turn.tolist()))
+    return dict(faces)
+
+
+@lru_cache(1)
+def sampling_map(lens: Lens, pinhole: tuple[float, ...], size: tuple[int, int], photo_size: tuple[int, int]) -> Array:
+    """(height, width, 2) float32: where each pixel of the pinhole lies in a photo of `photo_size`."""
+    (fx, fy, cx, cy), (width, height), colmap = pinhole, size, lens.in_colmap()
+    rotation, scale = cv2.Rodrigues(np.array(lens.turn, float))[0], np.divide(photo_size, (lens.width, lens.height))
+    rays, places = np.ones((width, 3)), np.empty((height, width, 2), np.float32)
+    rays[:, 0] = (np.arange(width) - cx) / fx
+    for row in range(height):
+        rays[:, 1] = (row - cy) / fy
+        places[row] = colmap.img_from_cam(rays @ rotation.T) * scale - 0.5
+    return np.nan_to_num(places, copy=False, nan=-1e4)
+
+
+def undistort(photo: Array, lens: Lens, camera: Camera) -> tuple[Array, Array]:
+    """The photo as the pinhole sees it, and 255 where it sees the photo at all."""
+    height, width = photo.shape[:2]
+    places = sampling_map(lens, camera.pinhole, (camera.width, camera.height), (width, height))
+    inside = cv2.inRange(places, (-1.0, -1.0), (float(width), float(height)))
+    return cv2.remap(photo, places, None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE), inside  # type: ignore[call-overload]

@@ -1,0 +1,159 @@
+"""Photos with no poses: structure from motion through pycolmap."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elasticmvs.errors import ElasticMVSError, require_libraries
+from elasticmvs.files import child
+from elasticmvs.limits import check_view_count
+from elasticmvs.scene.lens import Lens
+from elasticmvs.scene.listing import Listed, brief, some_points, view_names
+from elasticmvs.scene.mvsnet import is_photo
+from elasticmvs.scene.photos import Stored, inspect_photo
+from elasticmvs.scene.trajectory import align_poses, nearest_rotation, read_trajectory, transformed
+from elasticmvs.work import in_order
+from elasticmvs.workspace import Workspace, key_of
+
+log = logging.getLogger(__name__)
+
+MATCH_ALL_UP_TO = 150  # photos; more are matched in the order of their names, and by GPS
+LONGEST_SIDE, FEATURES = 1600, 4096
+NOT_PHOTOS = {"masks", "depth", "truth"}
+MADE_BY_A_RUN = {"colour", "normal", "factors", "preview"}
+MOST_DEGREES_OFF = 10
+
+
+def photos_under(folder: Path) -> Iterator[Path]:
+    """Leaves out hidden files, masks, and subfolders that are runs, exports or scenes of their own."""
+    skipped = NOT_PHOTOS | (MADE_BY_A_RUN if child(folder, "run.json") else set())
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if not path.is_dir():
+            yield from [path] * is_photo(path)
+        elif path.name.lower() not in skipped and not child(path, "run.json", ".working", "sparse", "cams"):
+            yield from () if folder.resolve().is_relative_to(path.resolve()) else photos_under(path)
+
+
+def find_photos(folder: Path) -> tuple[Path, list[str]]:
+    """The folder that holds the photos, and their paths within it."""
+    root = child(folder, "images", folder.resolve().name) or folder
+    root = root if root.is_dir() else folder
+    return root, [path.relative_to(root).as_posix() for path in photos_under(root)]
+
+
+def solve(root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Path | None, space: Workspace) -> Any:
+    """Per registered photo: its lens, pose and some points, as plain lists."""
+    require_libraries("structure from motion", None, "pycolmap")
+    import pycolmap
+
+    log.info("Running structure from motion on %d photos", len(names))
+    pycolmap.logging.minloglevel = 3
+    pycolmap.set_random_seed(0)
+    threads, reader = {"num_threads": space.backend.threads}, {"mask_path": masks} if masks else {}
+    # Without EXIF, COLMAP would give each frame of a video a camera of its own.
+    one_camera = len({photo.size for photo in stored}) == 1 and not any(photo.states_focal_length for photo in stored)
+    mode = pycolmap.CameraMode.SINGLE if one_camera else pycolmap.CameraMode.AUTO
+    extraction = {**threads, "max_image_size": LONGEST_SIDE, "sift": {"max_num_features": FEATURES}}
+    space.scratch.folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=space.scratch.folder) as work:
+        database = Path(work, "features.db")
+        pycolmap.extract_features(database, root, names, mode, reader, extraction)
+        log.info("Matching their features")
+        if len(names) <= MATCH_ALL_UP_TO:
+            pycolmap.match_exhaustive(database, threads)
+        else:
+            pycolmap.match_sequential(database, threads, {"overlap": 6, "quadratic_overlap": False})
+            pycolmap.match_sequential(database, threads)
+            pycolmap.match_spatial(database, threads)
+        log.info("Placing the cameras")
+        tracks = {"ignore_two_view_tracks": len(names) > 3}
+        mapping = {**threads, "random_seed": 0, "extract_colors": False, "min_model_size": 2, "triangulation": tracks}
+        models = pycolmap.incremental_mapping(database, root, work, mapping)
+    model = max(models.values(), key=lambda model: model.num_reg_images(), default=None)
+    if not model:
+        return {}
+    return {
+        model.images[image_id].name: plain_image(model, model.images[image_id]) for image_id in model.reg_image_ids()
+    }
+
+
+def plain_image(model: Any, image: Any) -> dict[str, Any]:
+    camera, seen = image.camera, [point.point3D_id for point in image.get_observation_points2D()]
+    points = np.reshape([model.points3D[point_id].xyz for point_id in some_points(np.array(seen))], (-1, 3))
+    lens = [camera.model.name, camera.params.tolist(), camera.width, camera.height]
+    return {"lens": lens, "pose": image.cam_from_world().matrix().tolist(), "points": points.round(5).tolist()}
+
+
+def list_unposed(folder: Path, root: Path, names: Sequence[str], space: Workspace) -> tuple[list[Listed], list[str]]:
+    """The photos that structure from motion placed, and the names of the others."""
+    check_view_count(root, len(names))
+    trajectory = find_log(folder, root)
+    targets = logged_poses(trajectory, names) if trajectory else {}
+    stored = list(in_order(inspect_photo, (root / name for name in names), space.backend.in_flight))
+    masks = child(folder, "masks")
+    masks = masks if masks and all((masks / f"{name}.png").exists() for name in names) else None
+    key = key_of(
+        "poses",
+        names,
+        [photo.digest for photo in stored],
+        masks and [p.read_bytes() for p in sorted(masks.rglob("*.png"))],
+    )
+    placed = space.scratch.fact(key, lambda: solve(root, names, stored, masks, space))
+    if len(placed) < 2:
+        causes = "are they black or plain, do they overlap too little, or did the camera only rotate?"
+        raise ElasticMVSError(f"{root}: structure from motion placed none of the {len(names)} photos: {causes}")
+
+    listing = []
+    for name in filter(placed.__contains__, names):
+        (model, params, *size), pose = placed[name]["lens"], np.vstack([placed[name]["pose"], [0, 0, 0, 1]])
+        points = np.reshape(placed[name]["points"], (-1, 3))
+        listing.append(Listed(name, root / name, root, pose, Lens(model, tuple(params), *size), points=points))
+    if lost := [view for name, view in zip(names, view_names(names), strict=True) if name not in placed]:
+        log.warning("Structure from motion could not place %d photos, which are left out: %s", len(lost), brief(lost))
+    return (in_frame_of(trajectory, targets, listing) if trajectory else listing), lost
+
+
+def find_log(folder: Path, root: Path) -> Path | None:
+    """Tanks and Temples names it for the scene, and keeps it in or beside the folder of photos."""
+    names = [f"{place.resolve().name}{end}" for place in (root, folder) for end in ("_COLMAP_SfM.log", ".log")]
+    found = filter(None, (child(place, name) for place in (root, folder, folder.resolve().parent) for name in names))
+    return next(filter(starts_with_a_number, [*found, *sorted(folder.glob("*_COLMAP_SfM.log"))]), None)
+
+
+def starts_with_a_number(path: Path) -> bool:
+    """A program's messages may have been saved under the scene's name too."""
+    with path.open("rb") as file:
+        return path.name.endswith("_SfM.log") or b"".join(file.readline(100).split()).isdigit()
+
+
+def logged_poses(path: Path, names: Sequence[str]) -> dict[str, Any]:
+    """Photos pair up with poses by their order or, where some are missing, by their numbers from 1."""
+    poses, stems = read_trajectory(path), [Path(name).stem for name in names]
+    if len(poses) == len(names):
+        return dict(zip(names, poses, strict=True))
+    if all(stem.isdecimal() and 1 <= int(stem) <= len(poses) for stem in stems):
+        return {name: poses[int(stem) - 1] for name, stem in zip(names, stems, strict=True)}
+    raise ElasticMVSError(
+        f"{path}: holds {len(poses)} poses for {len(names)} photos, whose names are not their numbers"
+    )
+
+
+def in_frame_of(path: Path, targets: dict[str, Any], listing: list[Listed]) -> list[Listed]:
+    poses = np.linalg.inv([entry.cam_from_world for entry in listing])
+    similarity, degrees = align_poses(poses, np.array([targets[entry.name] for entry in listing]))
+    if not degrees < MOST_DEGREES_OFF or np.linalg.det(similarity) <= 0:
+        raise ElasticMVSError(f"{path}: its poses are not those of these photos: they stay {degrees:.0f} degrees apart")
+    log.info("The result is put in the frame of %s", path)
+    moved = similarity @ poses
+    moved[:, :3, :3] = nearest_rotation(similarity[:3, :3]) @ poses[:, :3, :3]
+    return [
+        replace(entry, cam_from_world=np.linalg.inv(pose), points=transformed(similarity, entry.points))
+        for entry, pose in zip(listing, moved, strict=True)
+    ]

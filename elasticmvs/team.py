@@ -1,0 +1,94 @@
+"""The processes that share one job: a single one, or those that torchrun started."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from elasticmvs.errors import ElasticMVSError, require_libraries
+
+Result = TypeVar("Result")
+
+PATIENCE = timedelta(days=2)  # one worker may run structure from motion while the others wait
+
+
+class Team:
+    """One process. Every member of a larger team must make the same calls in the same order."""
+
+    rank, size = 0, 1
+    on_this_machine = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def decide(self, choose: Callable[[], Result]) -> Result:
+        """Only the leader calls `choose`, and all get its result or its error."""
+        return choose()
+
+    def collect(self, own: Result) -> list[Result]:
+        """The leader gets every member's value, and the others nothing."""
+        return [own]
+
+    def wait(self) -> None:
+        """Returns when all have come this far."""
+
+
+ALONE = Team()
+
+
+class TorchTeam(Team):
+    def __init__(self, distributed: Any) -> None:
+        self.distributed = distributed
+        self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
+        self.on_this_machine = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+    def call(self, name: str, *arguments: Any) -> None:
+        try:
+            getattr(self.distributed, name)(*arguments)
+        except RuntimeError:
+            raise ElasticMVSError(f"worker {self.rank} lost another worker; the job resumes when restarted") from None
+
+    def decide(self, choose: Callable[[], Result]) -> Result:
+        outcome: list[Any] = [None, None]
+        try:
+            outcome[0] = choose() if self.leads else None
+        except (ElasticMVSError, OSError) as error:
+            outcome[1] = error
+        self.call("broadcast_object_list", outcome, 0)
+        if outcome[1]:
+            raise outcome[1]
+        result: Result = outcome[0]
+        return result
+
+    def collect(self, own: Result) -> list[Result]:
+        values = [own] * self.size if self.leads else None
+        self.call("gather_object", own, values, 0)
+        return values or []
+
+    def wait(self) -> None:
+        self.call("barrier")
+
+
+@contextmanager
+def joined_team() -> Iterator[Team]:
+    """The team that torchrun's variables describe."""
+    if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "RANK" not in os.environ:
+        yield ALONE
+        return
+    require_libraries("running under torchrun", "train", "torch")
+    import torch
+
+    distributed: Any = torch.distributed
+
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    store, rank, size = next(distributed.rendezvous("env://", timeout=timedelta(minutes=30)))
+    # torchrun keeps its store over a restart, with the dead workers' addresses in it.
+    store = distributed.PrefixStore(f"attempt{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+    distributed.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=PATIENCE)
+    try:
+        yield TorchTeam(distributed)
+    finally:
+        distributed.destroy_process_group()

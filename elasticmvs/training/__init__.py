@@ -1,0 +1,1 @@
+"""What the trainers of the parts network and of the point decoders share."""

@@ -1,0 +1,31 @@
+"""Where a network trains."""
+
+import torch
+from torch import nn
+
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.native.backend import Device
+from elasticmvs.team import Team
+
+
+def training_device(device: Device) -> torch.device:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise ElasticMVSError(f"no usable GPU: torch {torch.__version__} cannot use CUDA here")
+    if device == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def across(team: Team, network: nn.Module, has_idle_layers: bool = False) -> nn.Module:
+    """The network, with its gradients averaged over the team."""
+    if team.size == 1:
+        return network
+    on_gpu = next(network.parameters()).is_cuda and torch.distributed.is_nccl_available()
+    group = torch.distributed.new_group(backend="nccl") if on_gpu else None
+    return nn.parallel.DistributedDataParallel(network, process_group=group, find_unused_parameters=has_idle_layers)
