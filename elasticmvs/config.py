@@ -8,6 +8,7 @@ import yaml
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.files import write_whole
+from elasticmvs.limits import SMALL_FILE, check_file_size
 
 Dataclass = TypeVar("Dataclass")
 
@@ -16,16 +17,27 @@ def write_options(path: Path, options: Any) -> None:
     write_whole(path, yaml.safe_dump(asdict(options), sort_keys=False).encode())
 
 
+def read_yaml(path: str | Path) -> Any:
+    """Every scalar stays text until its option's type reads it: to YAML, `parts: off` is a boolean."""
+    check_file_size(Path(path), SMALL_FILE)
+    content = Path(path).read_bytes()
+    try:
+        # Aliases of aliases would grow without bound when they are copied.
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(content, yaml.BaseLoader)):
+            raise ElasticMVSError(f"{path}: holds a YAML alias; write its value out")
+        return yaml.load(content, yaml.BaseLoader) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ElasticMVSError(f"{path}: {' '.join(str(error).split())}") from None
+
+
 def read_options(path: str | Path, kind: type[Dataclass]) -> Dataclass:
     """Options from a YAML file, such as a run's config.yaml. What it leaves out keeps its default."""
     from jsonargparse import ArgumentError, ArgumentParser
 
-    parser = ArgumentParser(exit_on_error=False)
+    parser, given = ArgumentParser(exit_on_error=False), read_yaml(path)
     parser.add_class_arguments(kind, "options")
     try:
-        # Every scalar stays text until its option's type reads it: to YAML, `parts: off` is a boolean.
-        given = yaml.load(Path(path).read_bytes(), yaml.BaseLoader) or {}
         options: Dataclass = parser.instantiate(parser.parse_object({"options": given})).options
-    except (yaml.YAMLError, ArgumentError, ElasticMVSError) as error:
+    except (ArgumentError, ElasticMVSError) as error:
         raise ElasticMVSError(f"{path}: {' '.join(str(error).split())}") from None
     return options

@@ -19,7 +19,7 @@ def bytes_of(size: str) -> int | None:
         raise ElasticMVSError(
             f"max_memory is {size!r}, but must be auto or a size with its unit, such as 1.5GB or 800MB"
         )
-    return round(float(parts[1].replace(",", ".")) * (1024 if parts[3] else 1000) ** ("mgt".index(parts[2]) + 2))
+    return int(float(parts[1].replace(",", ".")) * (1024 if parts[3] else 1000) ** ("mgt".index(parts[2]) + 2))
 
 
 def check_image_size(path: Path, width: int, height: int) -> None:

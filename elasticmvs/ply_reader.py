@@ -40,6 +40,7 @@ class PlyFile:
                 raise ElasticMVSError(f"{path}: not a PLY file with vertices, or its header is damaged") from None
             self.start = file.tell()
         self.count, self.before = elements[place].count, elements[:place]
+        self.has_faces = any(element.name == "face" and element.count for element in elements)
         self.names = self.layout.names or ()
         if not set(XYZ) <= set(self.names):
             raise ElasticMVSError(f"{path}: its vertices have no x, y and z")

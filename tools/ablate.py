@@ -1,9 +1,11 @@
-"""Repeats the experiments of the paper's appendix. See docs/ablations.md."""
+"""Repeats the experiments of the two papers. See docs/ablations.md and docs/completion.md."""
 
 from jsonargparse import auto_cli
 
+from elasticmvs.ablation.completing import completion, one_side
+from elasticmvs.ablation.growing import growth, tables
 from elasticmvs.ablation.parts import embeddings, losses, parts
 from elasticmvs.ablation.stereo import candidates, confidence, iterations
 
 if __name__ == "__main__":
-    auto_cli([embeddings, losses, parts, candidates, iterations, confidence])
+    auto_cli([embeddings, losses, parts, candidates, iterations, confidence, tables, growth, completion, one_side])

@@ -254,6 +254,13 @@ struct AgreeJob {
   Map<float> agreed;
 };
 
+struct TrimJob {
+  Extent extent;
+  Map<const Colour> colours;
+  Map<const float> depth, confidence;
+  Map<float> trimmed;
+};
+
 struct ClaimJob {
   Extent extent;
   Agreement agreement;
@@ -265,7 +272,7 @@ struct ClaimJob {
 // clang-format off
 #define ELASTICMVS_FOR_EACH_JOB(X)                                                                   \
   X(ScatterJob) X(UpsampleJob) X(SweepJob) X(PoolJob) X(ProbeJob) X(ConfidenceJob) X(SharpenJob)     \
-  X(AnchorJob) X(FitJob) X(GuideJob) X(TrackJob) X(ConvolveJob) X(AgreeJob) X(ClaimJob)
+  X(AnchorJob) X(FitJob) X(GuideJob) X(TrackJob) X(ConvolveJob) X(AgreeJob) X(TrimJob) X(ClaimJob)
 // clang-format on
 
 }  // namespace elasticmvs

@@ -8,6 +8,7 @@
 #include "pool.h"
 #include "sweep.h"
 #include "track.h"
+#include "trim.h"
 #include "upsample.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {

@@ -84,7 +84,7 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   }
   const Measurement measured = measure(verdicts[best], window, frame, kLargestStep / site.cells_per_w);
   node = {verdicts[best].plane,
-          photo_confidence(verdicts[best], window, frame, measured.information / square(site.cells_per_w))};
+          photo_confidence(verdicts[best], window, frame, measured.information, site.cells_per_w)};
   if (job.measurements.data) at(job.measurements, i, j) = measured;
 }
 

@@ -13,6 +13,7 @@ constexpr float kWorstVote = 1.f;          // a bad match and no match cost the 
 constexpr float kLargestRoundTrip = 3.f;   // cells; the geometric term stops growing there
 constexpr float kOffCentreFalloff = 0.1f;  // of c_pho, per squared cell
 constexpr float kUninformed = 0.1f;        // information, in 1 / cell^2, that halves c_pho
+constexpr float kRampDoubt = 0.99f;        // under 1, so that a pure ramp divides by no zero
 constexpr float kExcessFalloff = 10.f;     // of a view's weight, per cost above the best views'
 constexpr float kMismatchFalloff = 2.f;    // of a view's weight, per 1 - NCC
 constexpr float kStepGain = 1.2f;          // noise in the gradients makes the plain step too short
@@ -123,19 +124,27 @@ ELASTICMVS_FUNCTION bool judge(Verdict& verdict, const Window& window, const Fra
   return verdict.total < limit;
 }
 
-// c_pho: the mean NCC of the two best sources, less where the texture lies to one side of the pixel,
-// as it does on a plain background beside an object, and less where it says little about depth, as a
-// smooth ramp or an edge along the baseline does.
+// c_pho: the mean NCC of the two best sources, beyond what a ramp explains. It is less where the texture lies to one
+// side of the pixel, as it does on a plain background beside an object, and less where it says little about depth, as
+// an edge along the baseline does.
 ELASTICMVS_INLINE float photo_confidence(const Verdict& verdict, const Window& window, const Frame& frame,
-                                         float information) {
+                                         float information, float cells_per_w) {
   float first = 0, second = 0;
   for (int s = 0; s < frame.sources.count; ++s) {
     second = greater(second, lesser(first, verdict.correlation[s]));
     first = greater(first, verdict.correlation[s]);
   }
+  // A close point may be seen only by the sources of the shortest baselines.
+  float widest = 1e-30f;
+  for (int s = 0; s < frame.sources.count; ++s)
+    if (verdict.correlation[s] >= second)
+      widest = greater(widest, square(verdict.direction[0][s]) + square(verdict.direction[1][s]));
+  information /= lesser(square(cells_per_w), widest * square(frame.texels.per_step));
   const float off_centre = (square(window.texture_dx) + square(window.texture_dy)) / square(frame.texels.step);
-  return lesser(frame.sources.count > 1 ? 0.5f * (first + second) : first, 1.f) *
-         falloff(off_centre * kOffCentreFalloff) * information / (information + kUninformed);
+  const float ramp = kRampDoubt * ramp_share(window);
+  const float correlation = frame.sources.count > 1 ? 0.5f * (first + second) : first;
+  return clamp((correlation - ramp) / (1.f - ramp), 0.f, 1.f) * falloff(off_centre * kOffCentreFalloff) * information /
+         (information + kUninformed);
 }
 
 // One Gauss-Newton step in w. A source weighs less the further its cost lies above the best ones'.
@@ -166,8 +175,8 @@ ELASTICMVS_FUNCTION void run(const ProbeJob& job, int i, int j) {
   open_window(window, job.frame, job.matching, float(i) * job.nodes.step, float(j) * job.nodes.step);
   judge(verdict, window, job.frame, job.matching, node.plane, INFINITY, count);
   const float cells_per_w = typical_parallax(job.frame, window.x, window.y) * job.frame.texels.per_step;
-  node.photo = photo_confidence(verdict, window, job.frame,
-                                measure(verdict, window, job.frame, 0.f).information / square(cells_per_w));
+  node.photo =
+      photo_confidence(verdict, window, job.frame, measure(verdict, window, job.frame, 0.f).information, cells_per_w);
   for (int s = 0; s < count; ++s) job.costs[size_t(j * job.nodes.width + i) * count + s] = verdict.match[s];
 }
 

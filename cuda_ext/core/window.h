@@ -3,6 +3,7 @@
 
 #include "geometry.h"
 #include "likeness.h"
+#include "plane_fit.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
@@ -117,6 +118,20 @@ ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const M
   const float per_energy = 1.f / (sums[0] + sums[2] + 1e-6f);
   for (int k = 0; k < 3; ++k) window.structure[k] = sums[k];
   window.texture_dx = sums[3] * per_energy, window.texture_dy = sum(at_y) * per_energy;
+}
+
+// The share of the window's variance that a linear ramp explains. A ramp correlates with itself at any depth.
+ELASTICMVS_INLINE float ramp_share(const Window& window) {
+  PlaneSums<Lanes> points;
+  for (int k = 0; k < kSamples; k += kLanes) {
+    const Lanes dx = load(window.dx + k), dy = load(window.dy + k), weighted_grey = load(window.grey + k);
+    add_points(points, load(window.weight + k), dx, dy, 0.f);
+    points.rx = mul_add(weighted_grey, dx, points.rx), points.ry = mul_add(weighted_grey, dy, points.ry);
+  }
+  PlaneSums<float> sums = add_up(points);
+  add_prior(sums, {}, 0.f, 1e-3f);
+  const Plane ramp = solve(sums).plane;
+  return clamp((ramp.slope_x * sums.rx + ramp.slope_y * sums.ry) / (window.variance + window.noise), 0.f, 1.f);
 }
 
 // Weighted sums over the source's samples s, taken less the reference's mean.

@@ -146,6 +146,14 @@ struct Methods {
                             in, read.template matching_array<const float>(confidence, "confidence", in), out});
   }
 
+  static void trim(Runner& runner, Object colours, Object depth, Object confidence, Object trimmed) {
+    Reader read(runner);
+    const auto in = read.template array<const float>(depth, "depth");
+    launch(runner, TrimJob{extent_of(in), read.template matching_array<const Colour>(colours, "colours", in), in,
+                           read.template matching_array<const float>(confidence, "confidence", in),
+                           read.template matching_array<float>(trimmed, "trimmed", in)});
+  }
+
   static void claim(Runner& runner, Object agreement, Object witnesses, Object depth, Object claimed) {
     Reader read(runner);
     const auto in = read.template array<const float>(depth, "depth");
@@ -163,7 +171,7 @@ void bind_jobs(nb::class_<Runner>& type) {
       .def("sharpen", &Of::sharpen)
       .def("guide", &Of::guide);
   type.def("convolve", &Of::convolve, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-  type.def("track", &Of::track).def("agree", &Of::agree).def("claim", &Of::claim);
+  type.def("track", &Of::track).def("agree", &Of::agree).def("trim", &Of::trim).def("claim", &Of::claim);
 }
 
 }  // namespace elasticmvs

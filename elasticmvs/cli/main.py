@@ -20,7 +20,8 @@ COMMANDS = {
     "view": ("export", "Show a run in the browser."),
     "evaluate": ("evaluate", "Score clouds, depth maps or sets of shapes."),
     "benchmark": ("benchmark", "Reconstruct and score a whole DTU or Tanks and Temples folder."),
-    "train": ("train", "Train the parts network."),
+    "train": ("train", "Train the parts network, or a decoder of shapes."),
+    "complete": ("complete", "Guess the unseen side of one object's cloud."),
 }
 
 

@@ -33,7 +33,8 @@ class OptionsParser(jsonargparse.ArgumentParser):
         self.set_defaults({k: v for k, v in vars(defaults).items() if not is_dataclass(v) and k not in (skip or ())})
 
     def read(self, arguments: Sequence[str]) -> jsonargparse.Namespace:
-        return self.instantiate(self.parse_args(list(arguments)))
+        given: jsonargparse.Namespace = self.instantiate(self.parse_args(list(arguments)))
+        return given
 
 
 def parse_options(

@@ -49,7 +49,9 @@ def score_shape(cloud: Array, truth: Array, with_emd: bool = True) -> ShapeScore
     distances = distances_to(truth, cloud), distances_to(cloud, truth)
     scores = [score_distances(*distances, percent * edge / 100) for percent in (1, 2, 3)]
     emd = earth_movers_distance(cloud, truth) if with_emd else None
-    return ShapeScore(scores[0].chamfer, emd and emd.value, emd and emd.error, *(score.f / 100 for score in scores))
+    return ShapeScore(
+        scores[0].chamfer, emd.value if emd else None, emd.error if emd else None, *(score.f / 100 for score in scores)
+    )
 
 
 def distance_matrix(clouds: Sequence[Array], distance: Distance) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
+import cv2
 import numpy as np
 
 from elasticmvs.arrays import Array, DeviceArray
@@ -21,7 +22,7 @@ class MapSource(Protocol):
     def depth(self, index: int) -> Array: ...
     def confidence(self, index: int) -> Array: ...
     def normals_at(self, index: int, pixels: Array) -> Array: ...
-    def colours_at(self, index: int, pixels: Array) -> Array: ...
+    def photo(self, index: int) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +95,11 @@ class Fusion:
         options = replace(self.options, min_views=min(self.options.min_views, len(neighbours) + 1))
         agreed = self.backend.empty(*depth.shape)
         self.backend.kernels.agree(self.cameras[index].pinhole, options, witnesses, depth, confidence, agreed)
-        shares = [int((kept > 0).sum()) / np.prod(depth.shape) for kept in (depth, agreed)]
+        colours, trimmed = cv2.cvtColor(self.maps.photo(index), cv2.COLOR_BGR2BGRA), self.backend.empty(*depth.shape)
+        self.backend.kernels.trim(self.backend.upload(colours), agreed, confidence, trimmed)
+        shares = [int((kept > 0).sum()) / np.prod(depth.shape) for kept in (depth, trimmed)]
         self.scratch.write("tallies", self.keys[index], np.array(shares))
-        self.scratch.put("agreed", self.keys[index], agreed)
+        self.scratch.put("agreed", self.keys[index], trimmed)
 
     def confident_depth(self, index: int) -> DeviceArray:
         """(2, height, width): the depth, with 0 where it is not confident, and the confidence."""
@@ -130,4 +133,5 @@ class Fusion:
             inside = ((positions >= crop[:3]) & (positions <= crop[3:])).all(1)
             pixels, positions = pixels[inside], positions[inside]
         normals = self.maps.normals_at(index, pixels) @ camera.world_from_cam[:3, :3].T.astype(np.float32)
-        return Points(positions, normals, self.maps.colours_at(index, pixels), self.maps.confidence(index).take(pixels))
+        colours = self.maps.photo(index).reshape(-1, 3).take(pixels, axis=0)[:, ::-1]
+        return Points(positions, normals, colours, self.maps.confidence(index).take(pixels))

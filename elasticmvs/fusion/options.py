@@ -21,9 +21,9 @@ class FusionOptions:
         crop: Keep only the points in this box of world coordinates: [x_min, y_min, z_min, x_max, y_max, z_max].
     """
 
-    min_confidence: float = 0.1
+    min_confidence: float = 0.08
     min_views: int = 2
-    min_support: float = 0.75
+    min_support: float = 0.6
     max_reprojection: float = 2.5
     max_depth_error: float = 0.012
     min_angle: float = 1.0

@@ -17,7 +17,10 @@ from elasticmvs.workspace import Workspace, key_of
 
 
 def stereo_key(views: Sequence[View], parts: Parts | None, options: Options) -> str:
-    each = [key_of(view.name, view.picture, view.camera.numbers, view.depth_range, view.sources) for view in views]
+    each = [
+        key_of(view.name, view.picture, view.camera.numbers, view.depth_range, view.sources, view.points.tobytes())
+        for view in views
+    ]
     return key_of(each, parts and parts.key, options.adapt, options.seed, options.stereo)
 
 

@@ -83,11 +83,8 @@ class StoredMaps:
     def confidence(self, index: int) -> Array:
         return self.read("confidence", index)
 
-    def rgb_at(self, kind: str, index: int, pixels: Array) -> Array:
-        return self.read(kind, index).reshape(-1, 3).take(pixels, axis=0)[:, ::-1]
+    def photo(self, index: int) -> Array:
+        return self.read("colour", index)
 
     def normals_at(self, index: int, pixels: Array) -> Array:
-        return unit_length(self.rgb_at("normal", index, pixels) - np.float32(127.5))
-
-    def colours_at(self, index: int, pixels: Array) -> Array:
-        return self.rgb_at("colour", index, pixels)
+        return unit_length(self.read("normal", index).reshape(-1, 3).take(pixels, axis=0)[:, ::-1] - np.float32(127.5))

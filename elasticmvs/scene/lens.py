@@ -133,4 +133,4 @@ def undistort(photo: Array, lens: Lens, camera: Camera) -> tuple[Array, Array]:
     height, width = photo.shape[:2]
     places = sampling_map(lens, camera.pinhole, (camera.width, camera.height), (width, height))
     inside = cv2.inRange(places, (-1.0, -1.0), (float(width), float(height)))
-    return cv2.remap(photo, places, None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE), inside  # type: ignore[call-overload]
+    return cv2.remap(photo, places, None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE), inside

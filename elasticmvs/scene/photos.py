@@ -25,7 +25,7 @@ class Stored:
 
     size: tuple[int, int]
     orientation: int
-    states_focal_length: bool
+    device: str  # the camera and focal length that EXIF names
     digest: str
     is_8_bit: bool
     darkest: float
@@ -70,7 +70,7 @@ def inspect_photo(path: Path) -> Stored:
     return Stored(
         (image.shape[1], image.shape[0]),
         orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1,
-        ExifTags.Base.FocalLength in exif.get_ifd(ExifTags.IFD.Exif),
+        f"{exif.get(ExifTags.Base.Model)} {exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLength)}",
         hashlib.sha256(data).hexdigest(),
         image.dtype == np.uint8,
         float(low),

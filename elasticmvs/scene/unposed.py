@@ -23,7 +23,9 @@ from elasticmvs.workspace import Workspace, key_of
 log = logging.getLogger(__name__)
 
 MATCH_ALL_UP_TO = 150  # photos; more are matched in the order of their names, and by GPS
-LONGEST_SIDE, FEATURES = 1600, 4096
+LONGEST_SIDE = 1600
+ENOUGH_PLACED = 0.9
+FIRST_PAIR_DEGREES = 4, 16, 1.5  # in turn; COLMAP's own 16 finds no start in a walk along a street
 NOT_PHOTOS = {"masks", "depth", "truth"}
 MADE_BY_A_RUN = {"colour", "normal", "factors", "preview"}
 MOST_DEGREES_OFF = 10
@@ -57,14 +59,16 @@ def solve(root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Pat
     pycolmap.logging.minloglevel = 3
     pycolmap.set_random_seed(0)
     threads, reader = {"num_threads": space.backend.threads}, {"mask_path": masks} if masks else {}
-    # Without EXIF, COLMAP would give each frame of a video a camera of its own.
-    one_camera = len({photo.size for photo in stored}) == 1 and not any(photo.states_focal_length for photo in stored)
-    mode = pycolmap.CameraMode.SINGLE if one_camera else pycolmap.CameraMode.AUTO
-    extraction = {**threads, "max_image_size": LONGEST_SIDE, "sift": {"max_num_features": FEATURES}}
+    # COLMAP shares a camera only where EXIF names its make, and photos with one each often cannot be placed.
+    groups: dict[object, list[str]] = {}
+    for name, photo in zip(names, stored, strict=True):
+        groups.setdefault((photo.size, photo.device), []).append(name)
+    extraction = {**threads, "max_image_size": LONGEST_SIDE}
     space.scratch.folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=space.scratch.folder) as work:
         database = Path(work, "features.db")
-        pycolmap.extract_features(database, root, names, mode, reader, extraction)
+        for group in groups.values():
+            pycolmap.extract_features(database, root, group, pycolmap.CameraMode.SINGLE, reader, extraction)
         log.info("Matching their features")
         if len(names) <= MATCH_ALL_UP_TO:
             pycolmap.match_exhaustive(database, threads)
@@ -73,10 +77,15 @@ def solve(root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Pat
             pycolmap.match_sequential(database, threads)
             pycolmap.match_spatial(database, threads)
         log.info("Placing the cameras")
-        tracks = {"ignore_two_view_tracks": len(names) > 3}
-        mapping = {**threads, "random_seed": 0, "extract_colors": False, "min_model_size": 2, "triangulation": tracks}
-        models = pycolmap.incremental_mapping(database, root, work, mapping)
-    model = max(models.values(), key=lambda model: model.num_reg_images(), default=None)
+        model = None
+        for degrees in FIRST_PAIR_DEGREES:
+            mapper = {"init_min_tri_angle": degrees, "init_max_forward_motion": 1.0, "abs_pose_min_num_inliers": 20}
+            mapping = {**threads, "random_seed": 0, "extract_colors": False, "mapper": mapper}
+            mapping |= {"min_model_size": 2, "triangulation": {"ignore_two_view_tracks": len(names) > MATCH_ALL_UP_TO}}
+            models = pycolmap.incremental_mapping(database, root, work, mapping).values()
+            model = max(filter(None, [model, *models]), key=lambda one: one.num_reg_images(), default=None)
+            if model and model.num_reg_images() >= ENOUGH_PLACED * len(names):
+                break
     if not model:
         return {}
     return {

@@ -22,8 +22,15 @@ from elasticmvs.stereo.schedule import Pass
 from elasticmvs.stereo.view_pass import ViewPass
 from elasticmvs.workspace import Workspace, key_of
 
+BEYOND = 0.1  # share of the range of inverse depth
+
 Deliver = Callable[[int, DepthMaps], None]
 """Takes a view's position and its maps. It is called from several threads."""
+
+
+def searched_range(near: float, far: float) -> tuple[float, float]:
+    """It goes on past `far`. Sky would otherwise pile up there, and agree between views; now it passes and is dropped."""
+    return near, 1 / max(1 / far - BEYOND * (1 / near - 1 / far), 0.02 / far)
 
 
 @dataclass(frozen=True)
@@ -83,14 +90,18 @@ class Passes:
 
     def visit(self, number: int, deliver: Deliver | None, index: int) -> None:
         plan, view_pass = self.plans[number], self.begin(number, index)
+        view = plan.views[index]
+        assert view.depth_range
+        far = view.depth_range[1]
         for iteration in range(plan.stage.iterations):
             view_pass.iterate(iteration)
         if plan.tracked:
-            self.store_tracks(plan, index, Tracks(self.matched(plan.views[index]), *view_pass.tracks()))
+            self.store_tracks(plan, index, Tracks(self.matched(view), *view_pass.tracks(far)))
         if number + 1 < len(self.stages):
             self.space.scratch.put(f"pass{number}", plan.keys[index], view_pass.nodes.values)
         if deliver:
             maps = view_pass.maps()
+            maps.factors[..., 0] *= maps.depth <= far
             del view_pass  # its sources' arrays would add to the peak
             deliver(index, maps)
 
@@ -131,4 +142,6 @@ class Passes:
         if plan.parts:
             parts = Grid(backend.empty(*level.colours.values.shape[:2], 8, dtype="uint8"), step)
             backend.kernels.sharpen(level.colours, self.inputs.parts(index, plan.parts), parts)
-        return Frame(view.camera.pinhole, *view.depth_range, level.texels, level.colours, sources, parts)
+        return Frame(
+            view.camera.pinhole, *searched_range(*view.depth_range), level.texels, level.colours, sources, parts
+        )

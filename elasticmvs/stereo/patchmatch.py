@@ -84,15 +84,17 @@ class PatchMatch:
             list(dict.fromkeys([k, *views[k].sources, *(o for o in others if has_baseline(views[k], views[o]))]))
             for k, others in nearby_views(views, self.everyone).items()
         ]
-        states = [key_of(key, view.camera.numbers) for key, view in zip(plan.keys, views, strict=True)]
+        states = [
+            key_of(key, view.camera.numbers, view.points.tobytes()) for key, view in zip(plan.keys, views, strict=True)
+        ]
         keys = [key_of("sources", [states[other] for other in group]) for group in known]
 
         def choose(index: int) -> None:
             planes = [space.backend.download(self.passes.planes(0, other).values) for other in known[index]]
-            cameras = [views[other].camera for other in known[index]]
-            space.scratch.note(
-                keys[index], rank_sources(cameras, planes, plan.stage.node_step, self.options.sources or 0)
+            ranked = rank_sources(
+                [views[k] for k in known[index]], planes, plan.stage.node_step, self.options.sources or 0
             )
+            space.scratch.note(keys[index], ranked)
 
         wanted = space.lacking(lambda index: space.scratch.recall(keys[index]) is not None, self.everyone)
         self.passes.ensure(0, sorted({other for index in wanted for other in known[index]}))

@@ -31,7 +31,9 @@ def epipolar_offsets(camera: Camera, sources: Sequence[Camera], tracks: Tracks) 
         certainty = (xx * yy - xy**2) * norm**2 / (yy * a**2 - 2 * xy * a * b + xx * b**2 + 1e-300)
         order = distances.argsort()
         weights = np.abs(certainty[order]).cumsum()
-        offsets.append(abs(float(distances[order[weights.searchsorted(weights[-1] / 2)]])))
+        low, middle, high = distances[order[weights.searchsorted(weights[-1] * np.array([0.25, 0.5, 0.75]))]]
+        # Chance matches scatter widely, and their median strays too.
+        offsets.append(max(abs(float(middle)) - 3 * float(high - low) / np.sqrt(seen.sum()), 0.0))
     return offsets
 
 

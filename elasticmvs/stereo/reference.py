@@ -22,6 +22,7 @@ DISTANCE_FALLOFF = 0.03
 OFF_CENTRE_FALLOFF = 0.1
 PART_FALLOFF = 1.0
 UNINFORMED = 0.1
+RAMP_DOUBT = 0.99
 EXCESS_FALLOFF, MISMATCH_FALLOFF = 10.0, 2.0
 
 
@@ -146,6 +147,16 @@ def centredness(window: Window) -> Tensor:
     return falloff(OFF_CENTRE_FALLOFF * centre.square().sum(-1))
 
 
+def ramp_share(window: Window, noise: float) -> Tensor:
+    """The share of each window's variance that its best linear fit explains."""
+    grey, weights = window.centred(window.samples(window.photo.grey)), window.weights[..., None]
+    places = window.pixels - (weights * window.pixels).sum(-2, keepdim=True)
+    along = (weights * places).mT @ grey[..., None]
+    slopes = torch.linalg.solve((weights * places).mT @ places + 1e-3 * torch.eye(2), along)
+    share: Tensor = (slopes * along).sum((-1, -2)) / (window.mean(grey**2)[..., 0] + noise**2)
+    return share
+
+
 def slide(surface: Surface, source: Camera) -> Tensor:
     """(height, width, 2): how far the source's patch slides over the reference per unit of inverse depth."""
     camera, nudge = surface.camera, 1e-7
@@ -155,24 +166,34 @@ def slide(surface: Surface, source: Camera) -> Tensor:
     return (project(camera, landed) - centres) / nudge
 
 
-def information(window: Window, surface: Surface, sources: Sequence[Camera], costs: Tensor, noise: float) -> Tensor:
-    """1 / variance of the depth, in pixels of disparity. `costs` is (sources, height, width)."""
+def information(
+    window: Window, surface: Surface, sources: Sequence[Camera], costs: Tensor, correlations: Tensor, noise: float
+) -> Tensor:
+    """1 / variance of the depth, in pixels of disparity. `costs` and `correlations` are (sources, height, width)."""
     variance = window.mean(window.centred(window.samples(window.photo.grey)) ** 2)[..., 0]
     excess = (costs + mean_of_best_two(list(-costs.clamp(max=1)))).clamp(min=0)
     view_weights = falloff(EXCESS_FALLOFF * excess + MISMATCH_FALLOFF * costs) * (costs < UNSEEN)
-    changes = [(gradients(window) * slide(surface, source)[:, :, None]).sum(-1) for source in sources]
-    curvatures = torch.stack([window.mean(change**2)[..., 0] for change in changes])
+    slides = torch.stack([slide(surface, source) for source in sources])
+    curvatures = window.mean((gradients(window) * slides[..., None, :]).sum(-1) ** 2)[..., 0]
     per_w = (view_weights * curvatures / (2 * (variance + noise**2) * costs + noise**2)).sum(0)
+
+    # Disparity is that of the typical source, or of the best two if theirs is less.
     far_away = Surface(surface.camera, torch.full_like(variance, 1e7), rays(surface.camera, window.pixels[:, :, 0]))
-    return per_w / torch.stack([slide(far_away, source).square().sum(-1) for source in sources]).mean(0)
+    typical = torch.stack([slide(far_away, source).square().sum(-1) for source in sources]).mean(0)
+    second = torch.cat([correlations, torch.zeros_like(costs[:1]).expand(2, -1, -1)]).topk(2, dim=0).values[1]
+    widest = (slides.square().sum(-1) * ((correlations >= second) & (costs < UNSEEN))).amax(0)
+    return per_w / typical.minimum(widest + 1e-30)
 
 
 def photo_confidence(window: Window, surface: Surface, sources: Sequence[Photo], noise: float) -> Tensor:
     """c_pho, before any geometric term."""
     costs, correlations = zip(*(match_window(window, source, surface, noise) for source in sources), strict=True)
-    known = information(window, surface, [source.camera for source in sources], torch.stack(costs), noise)
+    known = information(
+        window, surface, [source.camera for source in sources], torch.stack(costs), torch.stack(correlations), noise
+    )
     best = mean_of_best_two([correlation.clamp(0, 1) for correlation in correlations])
-    return best * centredness(window) * known / (known + UNINFORMED)
+    ramp = RAMP_DOUBT * ramp_share(window, noise)
+    return ((best - ramp) / (1 - ramp)).clamp(min=0) * centredness(window) * known / (known + UNINFORMED)
 
 
 def reprojection_error(surface: Surface, source: Surface) -> Tensor:

@@ -11,6 +11,7 @@ import numpy as np
 from elasticmvs.arrays import Array
 from elasticmvs.scene.camera import Camera
 from elasticmvs.scene.sources import angle_score, likeness_and_angles
+from elasticmvs.scene.view import View
 
 LATTICE_POINTS = 400
 CONFIDENT = 0.3  # c_pho
@@ -20,15 +21,19 @@ ENOUGH = 0.6  # good views of one point at one angle, after which more add littl
 KEPT = 10  # fusion asks them all, also where fewer are matched
 
 
-def lattice(camera: Camera, nodes: Array, step: int) -> tuple[Array, Array]:
+def lattice(view: View, nodes: Array, step: int) -> tuple[Array, Array]:
     """World points (n, 3) across the view, and which were matched. The others stand at the typical depth."""
+    assert view.depth_range
     stride = max(round(np.sqrt(nodes[..., 0].size / LATTICE_POINTS)), 1)
     rows, columns = np.mgrid[stride // 2 : nodes.shape[0] : stride, stride // 2 : nodes.shape[1] : stride].reshape(
         2, -1
     )
     w, matched = nodes[rows, columns, 0].astype(float), nodes[rows, columns, 3] > CONFIDENT
+    in_range = w * view.depth_range[1] > 1
+    matched &= in_range
     w[~matched] = np.median(w[matched] if matched.any() else w)
-    return camera.unproject(np.column_stack([columns, rows]) * step, 1 / w), matched
+    points = view.camera.unproject(np.column_stack([columns, rows]) * step, 1 / w)[in_range]
+    return np.concatenate([points, view.points]), np.concatenate([matched[in_range], np.ones(len(view.points), bool)])
 
 
 def visible(points: Array, matched: Array, camera: Camera, nodes: Array, step: int) -> Array:
@@ -39,9 +44,9 @@ def visible(points: Array, matched: Array, camera: Camera, nodes: Array, step: i
     return seen
 
 
-def rank_sources(cameras: Sequence[Camera], nodes: Sequence[Array], step: int, wanted: int) -> list[int]:
-    """Places in `cameras` of the best sources of the first of them. `nodes` holds each one's planes."""
-    points, matched = lattice(cameras[0], nodes[0], step)
+def rank_sources(views: Sequence[View], nodes: Sequence[Array], step: int, wanted: int) -> list[int]:
+    """Places in `views` of the best sources of the first of them. `nodes` holds each one's planes."""
+    cameras, (points, matched) = [view.camera for view in views], lattice(views[0], nodes[0], step)
     alike, degrees = likeness_and_angles(cameras, points)
     alike *= [visible(points, matched, camera, own, step) for camera, own in zip(cameras, nodes, strict=True)]
     gains = 1 - np.exp(np.hstack([alike * angle_score(degrees, best) for best in ANGLES]) / -ENOUGH)

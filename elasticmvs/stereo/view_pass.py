@@ -74,16 +74,19 @@ class ViewPass:
         if measurements:
             kernels.pool(self.frame, sweep, self.nodes)
 
-    def tracks(self) -> tuple[Array, Array]:
-        """Points (n, 3) and their sightings (n, sources, 5); see `Tracks`."""
+    def tracks(self, far: float) -> tuple[Array, Array]:
+        """Points (n, 3) and their sightings (n, sources, 5); see `Tracks`. Clouds, beyond `far`, would drift."""
         step = self.stage.node_step
         spacing = step * math.ceil(math.sqrt(self.camera.width * self.camera.height / TRACKS_PER_VIEW) / step)
         points, count = self.grid(spacing, 3), len(self.frame.sources)
         sightings = self.backend.empty(*points.values.shape[:2], 5 * count)
         self.backend.kernels.track(self.frame, matching_for(self.options, self.stage), self.nodes, points, sightings)
-        found = self.backend.download(sightings).reshape(-1, count, 5)
-        kept = found[..., 2].any(1) & np.isfinite(found).all((1, 2))
-        return self.backend.download(points.values).reshape(-1, 3)[kept], found[kept]
+        own, found = (
+            self.backend.download(points.values).reshape(-1, 3),
+            self.backend.download(sightings).reshape(-1, count, 5),
+        )
+        kept = found[..., 2].any(1) & np.isfinite(found).all((1, 2)) & (own[:, 2] * far > 1)
+        return own[kept], found[kept]
 
     def maps(self) -> DepthMaps:
         backend, options, size = self.backend, self.options, self.nodes.values.shape[:2]

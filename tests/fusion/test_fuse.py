@@ -23,7 +23,8 @@ class ExactMaps:
     def normals_at(self, index, pixels):
         return np.zeros((len(pixels), 3), np.float32)
 
-    colours_at = normals_at
+    def photo(self, index):
+        return np.zeros((HEIGHT, WIDTH, 3), np.uint8)
 
 
 def fused(views, maps, backend, folder, **options):

@@ -11,8 +11,7 @@ from elasticmvs.parts.training.samples import Batch
 from elasticmvs.parts.weights import Weights
 from elasticmvs.team import ALONE, Team
 from elasticmvs.training.devices import across, has_fast_bfloat16, training_device
-
-WARM_UP = 0.03  # share of the steps
+from elasticmvs.training.optimisers import Optimisers
 
 
 class Learner:
@@ -22,12 +21,7 @@ class Learner:
             torch.manual_seed(options.seed)
             self.network = Network(weights).to(self.device)
         self.shared = across(team, self.network)
-        matrices = [parameter for parameter in self.network.parameters() if parameter.ndim == 2]
-        vectors = [parameter for parameter in self.network.parameters() if parameter.ndim == 1]
-        self.optimisers: tuple[torch.optim.Optimizer, ...] = (
-            torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(vectors, weight_decay=0),
-        )
+        self.optimisers = Optimisers(self.network, options.learning_rate)
 
     def losses(self, batch: Batch) -> Losses:
         batch = batch.to(self.device)
@@ -36,20 +30,14 @@ class Learner:
         return compute_losses(raw, batch)
 
     def learn(self, batch: Batch, step: int) -> Losses:
-        done = (step + 0.5) / self.options.steps
         losses = self.losses(batch)
         torch.autograd.backward(losses.contrastive + self.options.concentration * losses.concentration)
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = self.options.learning_rate * min(done / WARM_UP, 1, 2 * (1 - done))
-            optimiser.step()
-            optimiser.zero_grad()
+        self.optimisers.step((step + 0.5) / self.options.steps)
         return losses
 
     def state(self) -> dict[str, Any]:
-        return {"network": self.network.state_dict(), "optimisers": [one.state_dict() for one in self.optimisers]}
+        return {"network": self.network.state_dict(), "optimisers": self.optimisers.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
-        for optimiser, stored in zip(self.optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(stored)
+        self.optimisers.restore(state["optimisers"])

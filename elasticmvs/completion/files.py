@@ -1,0 +1,85 @@
+"""Completion from a PLY file to a PLY file."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from elasticmvs.arrays import Array
+from elasticmvs.completion.complete import Completion, complete
+from elasticmvs.completion.model import ShapeModel
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.evaluation.cloud import checked_cloud, tree_of
+from elasticmvs.export.ply import NORMAL, XYZ, columns, write_ply
+from elasticmvs.files import require_free
+from elasticmvs.ply_reader import read_vertices
+from elasticmvs.run import folder
+from elasticmvs.run.maps import StoredMaps
+from elasticmvs.run.record import read_views
+
+CONFIDENT = 0.2
+CLEARANCE = 0.04  # share of the object's size by which a camera must see past a point
+
+
+def inside(points: Array, box: tuple[float, ...]) -> Array:
+    within: Array = ((points >= box[:3]) & (points <= box[3:])).all(1)
+    return within
+
+
+def seen_through(points: Array, run: Path, clearance: float) -> Array:
+    """Which points lie before a surface that a view saw behind them."""
+    maps, through = StoredMaps(run, read_views(run / folder.VIEWS)), np.zeros(len(points), bool)
+    for index, view in enumerate(maps.views):
+        if not (seen := np.flatnonzero(view.camera.sees(points))).size:
+            continue
+        # The nearest depth around each pixel, so that a point on a silhouette is safe.
+        known = maps.depth(index) * (maps.confidence(index) >= CONFIDENT)
+        nearest = cv2.erode(np.where(known > 0, known, np.float32(np.inf)), np.ones((5, 5), np.uint8))
+        pixels, depth = view.camera.project(points[seen])
+        x, y = np.rint(pixels).clip(0, [view.camera.width - 1, view.camera.height - 1]).astype(int).T
+        through[seen] |= (known[y, x] > 0) & (nearest[y, x] > depth + clearance)
+    return through
+
+
+def joined(measured: Array, completion: Completion) -> list[Array]:
+    """Records of both. An added point takes its other properties from the nearest measured one."""
+    names = [name for name in measured.dtype.names or () if name != "inferred"]
+    layout = [(n, np.promote_types(measured.dtype[n], "f4") if n in XYZ else measured.dtype[n]) for n in names]
+    own = np.zeros(len(measured), [*layout, ("inferred", "u1")])
+    for name in names:
+        own[name] = measured[name]
+    added = own[tree_of(columns(measured)).query(completion.added)[1]]
+    values = dict(zip(XYZ + NORMAL, [*completion.added.T, *completion.normals.T], strict=True))
+    for name, value in {**values, "confidence": 0, "inferred": 1}.items():
+        if name in (added.dtype.names or ()):
+            added[name] = value
+    return [own, added]
+
+
+def complete_file(
+    cloud: Path, out: Path, weights: Path, run: Path | None, crop: tuple[float, ...] | None
+) -> tuple[int, int]:
+    """Returns how many points were measured, and how many added."""
+    require_free(out)
+    if run:
+        folder.read_record(run)
+    vertices = read_vertices(cloud)
+    names = vertices.dtype.names or ()
+    vertices = vertices[vertices["inferred"] == 0] if "inferred" in names else vertices
+    points = checked_cloud(columns(vertices), str(cloud))
+    if crop:
+        vertices, points = vertices[kept := inside(points, crop)], points[kept]
+        if not len(points):
+            raise ElasticMVSError(f"{cloud}: has no point inside the crop box")
+    model = ShapeModel.load(weights)
+    try:
+        found = complete(points, model, columns(vertices, NORMAL) if set(NORMAL) <= set(names) else None)
+    except ElasticMVSError as error:
+        raise ElasticMVSError(f"{cloud}: {error}") from None
+    kept = inside(found.added, crop) if crop else np.ones(len(found.added), bool)
+    if run:
+        kept &= ~seen_through(
+            found.added, run, CLEARANCE * np.ptp(np.percentile(points, [1, 99], axis=0), axis=0).max()
+        )
+    write_ply(out, joined(vertices, Completion(found.added[kept], found.normals[kept])))
+    return len(vertices), int(kept.sum())

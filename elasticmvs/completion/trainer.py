@@ -1,0 +1,72 @@
+"""Training on shapes: the phases of the decoder, then the GAN."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.tensorboard import SummaryWriter
+
+from elasticmvs.completion.datasets import Shapes, find_shapes
+from elasticmvs.completion.learner import ShapeLearner
+from elasticmvs.completion.model import ShapeModel
+from elasticmvs.completion.networks import phase_at
+from elasticmvs.completion.options import ShapeOptions
+from elasticmvs.team import ALONE, Team
+from elasticmvs.training.checkpoint import CHECKPOINT, training_in, write_checkpoint
+from elasticmvs.work import Progress, silent, single_threaded_libraries
+
+log = logging.getLogger(__name__)
+
+WEIGHTS = "shapes.safetensors"
+
+
+def train(
+    data: Sequence[Path],
+    out: Path,
+    options: ShapeOptions,
+    progress: Progress = silent,
+    team: Team = ALONE,
+    watch: Callable[[ShapeLearner, int], None] | None = None,
+) -> Path:
+    """Trains on the folders, or without any on generated shapes. `watch` follows each step of the decoder."""
+    (training, validation), learner = find_shapes(data, options), ShapeLearner(options, team)
+    with training_in(out, WEIGHTS, learner, team) as first, single_threaded_libraries(), ExitStack() as stack:
+        log.info("Training on %s from step %d, with %d shapes", learner.device, first, training.count)
+        board = stack.enter_context(SummaryWriter(out / "curves", purge_step=first + 1)) if team.leads else None
+        codes = None
+        # The GAN is too small to share.
+        for step in range(first, options.total_steps if board else options.steps):
+            if step < options.steps:
+                loss = learner.loss(
+                    training, phase_at(step, options), np.random.default_rng([options.seed, step, team.rank])
+                )
+                torch.autograd.backward(loss)
+                learner.optimisers.step((step + 0.5) / options.steps)
+                curves = {"training/chamfer": loss.item()}
+                if watch:
+                    watch(learner, step)
+            else:
+                codes = learner.codes_of(training) if codes is None else codes
+                curves = {"gan/distance": learner.gan_step(codes, step - options.steps)}
+            if not board:
+                continue
+            if (step + 1) % options.validate_every == 0 or step + 1 in (options.steps, options.total_steps):
+                curves |= validate(learner, validation, step) if step < options.steps else {}
+                ShapeModel(learner.network, options).save(out / WEIGHTS)
+                write_checkpoint(out / CHECKPOINT, learner, step + 1)
+            for name, value in curves.items():
+                board.add_scalar(name, value, step + 1)
+            progress("Training", (step + 1) / options.total_steps)
+        team.wait()
+    return out / WEIGHTS
+
+
+@torch.no_grad()
+def validate(learner: ShapeLearner, shapes: Shapes, step: int) -> dict[str, float]:
+    phase, random = phase_at(step, learner.options), np.random.default_rng(0)
+    chamfer = float(np.mean([learner.loss(shapes, phase, random).item() for _ in range(4)]))
+    log.info("Step %d, level %d: Chamfer distance %.4f in validation", step + 1, phase.level + 1, chamfer)
+    return {"validation/chamfer": chamfer}
