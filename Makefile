@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(shell find cuda_ext -type f)
 
-.PHONY: demo test lint
+.PHONY: demo test lint sanitize
 
 demo: $(VENV)/.package
 	$(BIN)/elasticmvs demo --out demo
@@ -16,6 +16,17 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# With GCC. For races: make sanitize SANITIZERS=thread RUNTIME=tsan
+SANITIZERS ?= address,undefined,float-cast-overflow
+RUNTIME ?= asan
+sanitize: $(VENV)/.dev
+	rm -rf build/sanitized
+	ELASTICMVS_CUDA=0 ELASTICMVS_SANITIZE=$(SANITIZERS) $(BIN)/pip install --quiet --no-deps --target build/sanitized .
+	cd build/sanitized && ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1" \
+		LD_PRELOAD="$$(g++ -print-file-name=lib$(RUNTIME).so) $$(g++ -print-file-name=libstdc++.so)" \
+		$(abspath $(BIN))/python -m pytest --capture=sys -k "not cuda" \
+		$(abspath tests/native tests/fusion/test_fuse.py tests/stereo/test_parts.py tests/stereo/test_poses_and_sources.py)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

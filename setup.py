@@ -1,6 +1,7 @@
 """Compiles cuda_ext/: the CPU module always, and the CUDA module where nvcc is found.
 
 ELASTICMVS_CUDA=0 leaves the CUDA module out, and ELASTICMVS_CUDA=1 insists on it.
+ELASTICMVS_SANITIZE names sanitizers for the host code, such as "address,undefined".
 ELASTICMVS_CUDA_ARCHS lists the compute capabilities to compile for, such as "86 90".
 """
 
@@ -26,6 +27,8 @@ else:
     FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing", "-pthread"]
     FLAGS += ["-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
     AVX2 = ["-mavx2", "-mfma"]
+    if sanitizers := os.environ.get("ELASTICMVS_SANITIZE"):
+        FLAGS += [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", "-O1", "-g1"]
 
 
 def find_nvcc() -> str | None:
@@ -73,7 +76,7 @@ class BuildNative(build_ext):  # type: ignore[misc]
             str(target),
             libraries=self.get_libraries(extension),
             library_dirs=extension.library_dirs,
-            extra_postargs=[] if WINDOWS else ["-pthread"],
+            extra_postargs=[] if WINDOWS else FLAGS,
             target_lang="c++",
         )
 

@@ -79,7 +79,9 @@ def witnesses_of(fusion: Fusion, index: int, positions: Array) -> Array:
         pixels, depth = camera.project(positions)
         x, y = np.rint(pixels).clip(0, [camera.width - 1, camera.height - 1]).astype(int).T
         agrees = np.abs(fusion.agreed(other)[y, x] - depth) < fusion.options.max_depth_error * depth
-        found[:, column] = np.where(agrees & (np.abs(pixels[:, 0] - x) + np.abs(pixels[:, 1] - y) <= 1), other, -1)
+        found[:, column] = np.where(
+            agrees & (np.abs(pixels[:, 0] - x) <= 0.5) & (np.abs(pixels[:, 1] - y) <= 0.5), other, -1
+        )
     return found
 
 

@@ -68,8 +68,11 @@ def stored_summary(folder: Path) -> Summary:
     record = read_record(folder)
     fields = {name: record[name] for name in Summary.__dataclass_fields__ if name in record}
     try:
-        return replace(Summary(**fields), cloud=folder / CLOUD, left_out=tuple(record["left_out"]))
-    except (KeyError, TypeError):
+        seconds = {name: float(spent) for name, spent in record["seconds"].items()}
+        return replace(
+            Summary(**fields), cloud=folder / CLOUD, left_out=tuple(map(str, record["left_out"])), seconds=seconds
+        )
+    except (KeyError, TypeError, ValueError, AttributeError):
         raise ElasticMVSError(f"{folder / RECORD}: damaged") from None
 
 

@@ -29,7 +29,7 @@ Deliver = Callable[[int, DepthMaps], None]
 
 
 def searched_range(near: float, far: float) -> tuple[float, float]:
-    """It goes on past `far`. Sky would otherwise pile up there, and agree between views; now it passes and is dropped."""
+    """It goes on past `far`, where depth is dropped. Sky would otherwise pile up there, and agree between views."""
     return near, 1 / max(1 / far - BEYOND * (1 / near - 1 / far), 0.02 / far)
 
 

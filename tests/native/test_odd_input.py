@@ -1,0 +1,108 @@
+"""No values, sizes or steps from Python may crash a kernel. Under the sanitizers, none may read out of bounds."""
+
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from elasticmvs import FusionOptions
+from elasticmvs.native.backend import cpu_backend, instruction_sets
+from elasticmvs.native.structs import Convolution, Frame, Grading, Grid, Matching, Source, Sweep, Witness
+
+ODD = [0, -1, 1e-38, 1e30, -1e30, np.inf, np.nan]
+
+
+class Maker:
+    def __init__(self, seed):
+        self.random = np.random.default_rng(seed)
+        self.oddness = self.random.choice([0, 0.02, 0.3])
+
+    def floats(self, *shape):
+        odd = self.random.random(shape) < self.oddness
+        return np.where(odd, self.random.choice(ODD, shape), self.random.uniform(0, 1, shape)).astype(np.float32)
+
+    def size(self):
+        return self.random.integers(2, 20, 2).tolist()
+
+    def step(self):
+        return int(self.random.choice([1, 1, 2, 3, 8, 4096]))
+
+    def integers(self, size, channels, dtype):
+        limits = np.iinfo(dtype)
+        return self.random.integers(limits.min, limits.max, (*size, channels), dtype, endpoint=True)
+
+    def grid(self, channels, size=None):
+        return Grid(self.floats(*(size or self.size()), channels), self.step())
+
+    def link(self):
+        return (np.eye(3, 4) + 0.2 * self.floats(2, 3, 4)).astype(np.float32)
+
+    def frame(self):
+        size, step, node_step = self.size(), self.step(), self.step()
+        sources = [
+            Source(
+                self.link(),
+                Grid(self.integers(self.size(), 2, np.int16), step),
+                Grid(self.floats(*self.size(), 4), node_step),
+            )
+            for _ in range(self.random.choice([1, 3, 16]))
+        ]
+        texels, colours, parts = (
+            Grid(self.integers(size, *kind), step) for kind in ((2, np.int16), (4, np.uint8), (8, np.uint8))
+        )
+        near, far = np.add(self.floats(2), [0, 5]).tolist()
+        return Frame(tuple((20 * self.floats(4)).tolist()), near, far, texels, colours, sources, parts)
+
+
+def calls(kernels, make):
+    frame, size, blocks = make.frame(), make.size(), make.size()
+    nodes, count, (depth, out) = make.grid(4, size), len(frame.sources), make.floats(2, *size)
+    matching = Matching(*make.floats(4).tolist(), *make.random.integers(0, 17, 2).tolist())
+    sweep = Sweep(1, *make.floats(2).tolist(), False, make.grid(4, size), make.grid(8), make.grid(4, size))
+    witnesses = [Witness(make.link(), *make.floats(2, *make.size()), 1.0) for _ in range(count)]
+    layer = Convolution(make.floats(73, 24), 3, int(make.random.integers(1, 3)), True)
+    yield kernels.scatter, frame, 1, make.grid(4)
+    yield kernels.upsample, frame, make.grid(4), make.grid(4)
+    yield kernels.guide, frame, 1, nodes, make.grid(8, blocks), make.grid(4, blocks), make.grid(4, size)
+    yield kernels.track, frame, matching, nodes, make.grid(3, blocks), make.floats(*blocks, 5 * count)
+    yield kernels.probe, frame, matching, nodes, make.floats(*size, count)
+    yield kernels.sweep, frame, matching, sweep, nodes
+    yield kernels.pool, frame, sweep, nodes
+    yield (
+        kernels.confidence,
+        frame,
+        Grading(*make.floats(2).tolist(), sweep.guides),
+        nodes,
+        (out, *make.floats(2, *size, 3)),
+    )
+    yield kernels.sharpen, frame.colours, Grid(make.integers(size, 8, np.uint8), make.step()), frame.parts
+    yield (
+        kernels.convolve,
+        layer,
+        make.floats(*make.size(), 8),
+        make.floats(*size, 24) if count == 3 else None,
+        make.floats(*size, 24),
+    )
+    yield kernels.agree, frame.pinhole, FusionOptions(), witnesses, depth, make.floats(*size), out
+    yield kernels.trim, make.integers(size, 4, np.uint8), depth, make.floats(*size), out
+    yield kernels.claim, FusionOptions(), witnesses, depth, out
+
+
+@pytest.mark.parametrize("instruction_set", instruction_sets())
+def test_kernels_return_or_refuse(instruction_set):
+    kernels, ran = cpu_backend(2, instruction_set).kernels, set()
+    with np.errstate(all="ignore"):
+        for seed in range(150):
+            for kernel, *arguments in calls(kernels, Maker(seed)):
+                with suppress(ValueError):
+                    kernel(*arguments)
+                    ran.add(kernel.__name__)
+    assert len(ran) == 13
+
+
+def test_a_stopped_kernel_raises_and_runs_again_afterwards():
+    backend, depth = cpu_backend(2), np.ones((8, 8), np.float32)
+    with backend.stopping(), pytest.raises(RuntimeError, match="stopped"):
+        backend.kernels.claim(FusionOptions(), [], depth, depth.copy())
+    backend.kernels.claim(FusionOptions(), [], depth, claimed := 0 * depth)
+    assert (claimed == 1).all()

@@ -1,0 +1,262 @@
+"""Stopping, changing and resuming a run."""
+
+import errno
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from captures import shots, write_colmap
+from helpers import cameras, command, contents, read_cloud
+
+from elasticmvs import ElasticMVSError, FusionOptions, Options, fuse, reconstruct
+from elasticmvs.native.cuda import TorchBackend
+from elasticmvs.parts.weights import BUNDLED, read_weights, write_weights
+from elasticmvs.run import folder
+from elasticmvs.stereo.passes import Passes
+from elasticmvs.stereo.poses import corrected
+from elasticmvs.synthetic.scenes import write_cam_file
+
+ELASTICMVS = [sys.executable, "-m", "elasticmvs"]
+
+
+@pytest.fixture
+def visits(monkeypatch):
+    """(pass, view name) of all that stereo computes."""
+    made, visit = [], Passes.visit
+
+    def recording(self, number, deliver, index):
+        visit(self, number, deliver, index)
+        made.append((number, self.plans[number].views[index].name))
+
+    monkeypatch.setattr(Passes, "visit", recording)
+    return made
+
+
+def results(run):
+    return {path: data for path, data in contents(run).items() if path.suffix in (".ply", ".pfm", ".png")}
+
+
+def test_goes_on_from_the_last_finished_view(rendered, finished, tmp_path, visits):
+    def stop(stage, done):
+        if stage == "Depth maps" and done > 0.85:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        reconstruct(rendered[0], tmp_path, Options(threads=1), stop)
+    assert [path.name for path in tmp_path.iterdir()] == [".working"]
+    assert not (tmp_path / ".working/pass0").exists()
+    before = len(visits)
+    reconstruct(rendered[0], tmp_path)
+    assert len(set(visits)) == len(visits) < before + 6
+    assert results(tmp_path) == results(finished)
+
+
+def test_only_what_changed_is_redone(rendered, run, tmp_path, visits):
+    def cloud_time():
+        return (run / "fused.ply").stat().st_mtime_ns
+
+    first = cloud_time()
+    reconstruct(rendered[0], run, Options(threads=1, max_memory="1GB"))
+    assert cloud_time() == first
+    reconstruct(rendered[0], run, Options(fusion=FusionOptions(min_views=4)))
+    assert cloud_time() != first and not visits
+
+    (run / "depth/00000002.pfm").write_text("cut")
+    reconstruct(rendered[0], run)
+    assert [name for number, name in visits if number == visits[-1][0]] == ["00000002"]
+
+    weights = read_weights(BUNDLED)
+    for change in (0, 0.5):
+        visits.clear()
+        write_weights(tmp_path / "mine.safetensors", weights | {"head.bias": weights["head.bias"] + change})
+        reconstruct(rendered[0], run, Options(parts=str(tmp_path / "mine.safetensors")))
+        assert bool(visits) == bool(change)
+
+
+@pytest.mark.parametrize("changed", ["photo", "camera"])
+def test_a_change_leaves_unconnected_views_alone(tmp_path, visits, changed):
+    """Two captures stand back to back in one scene."""
+    behind = np.diag([-1.0, -1, 1, 1])
+    behind[1, 3] = -20
+    others = [
+        replace(s, name="b" + s.name, camera=replace(s.camera, cam_from_world=s.camera.cam_from_world @ behind))
+        for s in shots()[:3]
+    ]
+    taken = [*shots()[:3], *others]
+    reconstruct(write_colmap(tmp_path / "before", taken), tmp_path / "run")
+    visits.clear()
+    new = {"photo": {"photo": taken[0].photo // 2}, "camera": {"camera": corrected(taken[0].camera, np.full(6, 1e-4))}}
+    scene = write_colmap(tmp_path / "after", [replace(taken[0], **new[changed]), *taken[1:]])
+    reconstruct(scene, tmp_path / "run")
+    assert {name for _, name in visits} == {"0", "1", "2"}
+    reconstruct(scene, tmp_path / "fresh")
+    assert results(tmp_path / "run") == results(tmp_path / "fresh")
+
+
+@pytest.fixture(scope="module")
+def wrong_poses(rendered, tmp_path_factory):
+    """A scene whose poses get corrected, and its unbroken run."""
+    scene = shutil.copytree(rendered[0], tmp_path_factory.mktemp("wrong") / "scene")
+    for index, (camera, turn) in enumerate(
+        zip(cameras(), np.random.default_rng(1).normal(0, 0.006, (5, 3)), strict=True)
+    ):
+        write_cam_file(scene / f"cams/{index:08d}_cam.txt", corrected(camera, np.r_[turn, 0, 0, 0]), (1.5, 6.0))
+    assert reconstruct(scene, scene.parent / "run").poses_corrected
+    return scene, scene.parent / "run"
+
+
+KILLED_AT_A_FILE_OPERATION = """
+import os, signal, sys
+from elasticmvs.cli.main import main
+left = int(sys.argv[1])
+def count(event, _):
+    global left
+    if event in ("os.rename", "os.remove", "os.rmdir") and (left := left - 1) < 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(count)
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+def test_killed_twenty_times_and_more(wrong_poses, tmp_path):
+    random, words, kills = np.random.default_rng(0), ["reconstruct", wrong_poses[0], "--out", tmp_path], 0
+    while status := subprocess.run(
+        [sys.executable, "-c", KILLED_AT_A_FILE_OPERATION, str(random.integers(4, 26)), *words]
+    ).returncode:
+        assert status == -signal.SIGKILL and (kills := kills + 1) < 100
+    assert kills >= 20
+    assert results(tmp_path) == results(wrong_poses[1])
+    assert not (tmp_path / ".working").exists()
+
+
+WORKER_THAT_DIES_ONCE = """
+import os, sys
+from elasticmvs.cli.main import main
+from elasticmvs.stereo.passes import Passes
+visit = Passes.visit
+def dying(self, number, *rest):
+    if number == 2 and os.environ["RANK"] == "1" and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+        open("died", "w").close()
+        os.kill(os.getpid(), 9)
+    visit(self, number, *rest)
+Passes.visit = dying
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def torchrun(folder, *words):
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    subprocess.run([*launcher, *map(str, words)], cwd=folder, check=True, timeout=300)
+
+
+def test_two_workers_of_which_one_dies(wrong_poses, tmp_path):
+    (tmp_path / "worker.py").write_text(WORKER_THAT_DIES_ONCE)
+    torchrun(tmp_path, "--max-restarts=2", "worker.py", "reconstruct", wrong_poses[0], "--out", "run")
+    assert (tmp_path / "died").exists()
+    assert results(tmp_path / "run") == results(wrong_poses[1])
+
+
+def test_two_workers_train(rendered, tmp_path):
+    (tmp_path / "small.yaml").write_text("{steps: 4, batch: 1, height: 64, width: 64, label_size: 96, device: cpu}")
+    torchrun(tmp_path, "-m", "elasticmvs", "train", "--config", "small.yaml", "--data", rendered[0], "--out", "two")
+    assert command("train", "--config", tmp_path / "small.yaml", "--data", rendered[0], "--out", tmp_path / "one") == 0
+    one, two = (read_weights(tmp_path / name / "parts.safetensors")["head.weight"] for name in ("one", "two"))
+    assert 1e-3 < np.abs(one - two).max() < 0.1  # the same start, and the second worker's samples count
+
+
+def test_two_runs_cannot_share_a_folder(rendered, tmp_path):
+    with folder.locked(tmp_path):
+        second = subprocess.run(
+            [*ELASTICMVS, "reconstruct", rendered[0], "--out", tmp_path], capture_output=True, text=True
+        )
+    assert second.returncode == 1 and "another run is writing" in second.stderr
+
+
+def test_ctrl_c(scene, tmp_path):
+    with subprocess.Popen(
+        [*ELASTICMVS, "reconstruct", scene, "--out", tmp_path / "run", "--stereo.passes", "16"],
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as child:
+        while not list(tmp_path.glob("run/.working/pass*")):
+            assert child.poll() is None
+            time.sleep(0.01)
+        child.send_signal(signal.SIGINT)
+        assert child.stderr.read().splitlines()[-1].startswith("interrupted")
+    assert child.returncode == 130
+
+
+def test_a_full_disk_is_named_and_the_run_resumes(rendered, finished, tmp_path, monkeypatch, capsys):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+        with pytest.raises(ElasticMVSError, match="needs about 3 MB of disk space"):
+            reconstruct(rendered[0], tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("elasticmvs.export.ply.header", full)
+        assert command("reconstruct", rendered[0], "--out", tmp_path) == 1
+    assert "fused.ply: the disk is full" in capsys.readouterr().err
+    reconstruct(rendered[0], tmp_path)
+    assert results(tmp_path) == results(finished)
+
+
+def test_a_full_gpu_is_named(monkeypatch):
+    def full(*_, **__):
+        raise backend.torch.cuda.OutOfMemoryError
+
+    backend = TorchBackend(None, "host", 1, "cpu")
+    monkeypatch.setattr(backend.torch, "empty", full)
+    with pytest.raises(ElasticMVSError, match="the GPU is out of memory"):
+        backend.empty(2, 2)
+
+
+def test_memory_limit(rendered, finished, tmp_path):
+    with pytest.raises(ElasticMVSError, match=r"too little .* allow (\d+)MB") as refusal:
+        reconstruct(rendered[0], tmp_path, Options(max_memory="100MB"))
+    reconstruct(rendered[0], tmp_path, Options(max_memory=re.search(r"allow (\d+MB)", str(refusal.value))[1]))
+    assert results(tmp_path) == results(finished)
+
+
+def as_format_1(run):
+    shutil.rmtree(run / "preview")
+    for name in ("resume.json", "report.html"):
+        (run / name).unlink()
+    record, config = json.loads((run / "run.json").read_text()), (run / "config.yaml").read_text().splitlines(True)
+    del record["poses_corrected"]
+    (run / "run.json").write_text(json.dumps(record | {"format_version": 1}))
+    (run / "config.yaml").write_text(
+        "".join(line for line in config if not re.search("max_memory|sure_from|refine_poses|choose_sources", line))
+    )
+    return run
+
+
+def test_a_run_of_format_1_opens_whole(rendered, run, finished):
+    assert command("export", "splat", as_format_1(run)) == 0
+    assert fuse(run).points == len(read_cloud(finished))
+    assert (run / "report.html").read_text().count("<figure") == 5
+    assert command("reconstruct", rendered[0], "--out", run) == 0
+
+
+def test_a_users_report_beside_a_run_of_format_1_is_kept(run):
+    (as_format_1(run) / "report.html").write_text("mine")
+    with pytest.raises(ElasticMVSError, match=r"report\.html: exists"):
+        fuse(run)
+    assert (run / "report.html").read_text() == "mine"
