@@ -26,7 +26,7 @@ sanitize: $(VENV)/.dev
 	cd build/sanitized && ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1" \
 		LD_PRELOAD="$$(g++ -print-file-name=lib$(RUNTIME).so) $$(g++ -print-file-name=libstdc++.so)" \
 		$(abspath $(BIN))/python -m pytest --capture=sys -k "not cuda" \
-		$(abspath tests/native tests/fusion/test_fuse.py tests/stereo/test_parts.py tests/stereo/test_poses_and_sources.py)
+		$(abspath tests/native tests/fusion/test_fuse.py tests/test_pipeline.py)::test_two_views_are_enough
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

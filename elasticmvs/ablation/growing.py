@@ -86,9 +86,9 @@ def tables(out: Path, steps: int = 600, seeds: int = 3, shapes: int = 64) -> Non
         print(rows[0]["task"], rows[0]["variant"], *cells, sep="; ")
 
 
-def growth(out: Path, steps: int = 1000, shape: int = 5) -> None:
+def growth(out: Path, steps: int = 2500, shape: int = 5) -> None:
     """Train an auto-encoder, and draw an unseen shape as it stands at the end of each phase."""
-    options = replace(SMALL, task="autoencode", branching=(4, 2, 4, 4, 4, 4), steps=steps, generated_shapes=1500)
+    options = ShapeOptions("autoencode", any_pose=False, steps=steps, batch=24, generated_shapes=1500)
     whole, clouds = generated_shapes(TEST_SEED, shape + 1, 2048).example(shape).whole, dict[int, Array]()
 
     def watch(learner: ShapeLearner, step: int) -> None:

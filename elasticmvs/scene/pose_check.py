@@ -7,7 +7,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.arrays import Array, length
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.scene.camera import Camera
 from elasticmvs.scene.tie_points import find_features, match, triangulate_matches
@@ -41,7 +41,7 @@ def fitting(first: Camera, second: Camera, here: Array, there: Array) -> int:
 def check_poses(views: Sequence[View]) -> None:
     """Raises only where the photos clearly speak against the poses."""
     features = cache(lambda index: find_features(views[index], LONGEST_SIDE, FEATURES))
-    matched, totals, best_share = 0, np.zeros(1 + len(MISTAKES)), 0.0
+    matched, totals, best_share, good_pairs = 0, np.zeros(1 + len(MISTAKES)), 0.0, 0
     for pair in pairs_to_try(views):
         first, second = map(features, pair)
         here, there = match(first, second)
@@ -56,7 +56,9 @@ def check_poses(views: Sequence[View]) -> None:
             *([replace(c, cam_from_world=fix(c.cam_from_world)) for c in cameras] for fix in MISTAKES.values()),
         ]
         counts = np.array([fitting(one, other, here, there) for one, other in tried])
-        if counts[0] > 0.6 * len(here) and counts[0] > 1.5 * counts[1:].max():
+        # In a symmetric rig a mistake may fit too, and then one pair is not enough.
+        good_pairs += counts[0] > 0.6 * len(here) and np.median(length(here - there)) > 2 * TOLERANCE * first.camera.width
+        if good_pairs > 1 or (counts[0] > 0.6 * len(here) and counts[0] > 1.5 * counts[1:].max()):
             return
         matched, totals, best_share = matched + len(here), totals + counts, max(best_share, counts[0] / len(here))
     if totals[0] < 0.5 * matched and totals[1:].max() > 0.8 * matched:

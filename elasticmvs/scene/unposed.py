@@ -1,9 +1,9 @@
 """Photos with no poses: structure from motion through pycolmap."""
 
+import hashlib
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,9 @@ from elasticmvs.files import child
 from elasticmvs.limits import check_view_count
 from elasticmvs.scene.lens import Lens
 from elasticmvs.scene.listing import Listed, brief, some_points, view_names
+from elasticmvs.scene.logged_frame import find_log, in_frame_of, logged_poses, with_logged_poses
 from elasticmvs.scene.mvsnet import is_photo
 from elasticmvs.scene.photos import Stored, inspect_photo
-from elasticmvs.scene.trajectory import align_poses, nearest_rotation, read_trajectory, transformed
 from elasticmvs.work import in_order
 from elasticmvs.workspace import Workspace, key_of
 
@@ -28,7 +28,6 @@ ENOUGH_PLACED = 0.9
 FIRST_PAIR_DEGREES = 4, 16, 1.5  # in turn; COLMAP's own 16 finds no start in a walk along a street
 NOT_PHOTOS = {"masks", "depth", "truth"}
 MADE_BY_A_RUN = {"colour", "normal", "factors", "preview"}
-MOST_DEGREES_OFF = 10
 
 
 def photos_under(folder: Path) -> Iterator[Path]:
@@ -51,7 +50,7 @@ def find_photos(folder: Path) -> tuple[Path, list[str]]:
 
 
 def solve(root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Path | None, space: Workspace) -> Any:
-    """Per registered photo: its lens, pose and some points, as plain lists."""
+    """The largest model, or None."""
     require_libraries("structure from motion", None, "pycolmap")
     import pycolmap
 
@@ -86,11 +85,15 @@ def solve(root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Pat
             model = max(filter(None, [model, *models]), key=lambda one: one.num_reg_images(), default=None)
             if model and model.num_reg_images() >= ENOUGH_PLACED * len(names):
                 break
+    return model
+
+
+def plain_model(model: Any, targets: dict[str, Any]) -> dict[str, Any]:
+    """Per registered photo: its lens, pose and some points, as plain lists."""
     if not model:
         return {}
-    return {
-        model.images[image_id].name: plain_image(model, model.images[image_id]) for image_id in model.reg_image_ids()
-    }
+    model = with_logged_poses(model, targets) if targets else model
+    return {image.name: plain_image(model, image) for image in model.images.values() if image.has_pose}
 
 
 def plain_image(model: Any, image: Any) -> dict[str, Any]:
@@ -108,13 +111,11 @@ def list_unposed(folder: Path, root: Path, names: Sequence[str], space: Workspac
     stored = list(in_order(inspect_photo, (root / name for name in names), space.backend.in_flight))
     masks = child(folder, "masks")
     masks = masks if masks and all((masks / f"{name}.png").exists() for name in names) else None
+    drawn = [hashlib.sha256((masks / f"{name}.png").read_bytes()).hexdigest() for name in names] if masks else None
     key = key_of(
-        "poses",
-        names,
-        [photo.digest for photo in stored],
-        masks and [p.read_bytes() for p in sorted(masks.rglob("*.png"))],
+        "poses", names, [photo.digest for photo in stored], drawn, [pose.tolist() for pose in targets.values()]
     )
-    placed = space.scratch.fact(key, lambda: solve(root, names, stored, masks, space))
+    placed = space.scratch.fact(key, lambda: plain_model(solve(root, names, stored, masks, space), targets))
     if len(placed) < 2:
         causes = "are they black or plain, do they overlap too little, or did the camera only rotate?"
         raise ElasticMVSError(f"{root}: structure from motion placed none of the {len(names)} photos: {causes}")
@@ -127,42 +128,3 @@ def list_unposed(folder: Path, root: Path, names: Sequence[str], space: Workspac
     if lost := [view for name, view in zip(names, view_names(names), strict=True) if name not in placed]:
         log.warning("Structure from motion could not place %d photos, which are left out: %s", len(lost), brief(lost))
     return (in_frame_of(trajectory, targets, listing) if trajectory else listing), lost
-
-
-def find_log(folder: Path, root: Path) -> Path | None:
-    """Tanks and Temples names it for the scene, and keeps it in or beside the folder of photos."""
-    names = [f"{place.resolve().name}{end}" for place in (root, folder) for end in ("_COLMAP_SfM.log", ".log")]
-    found = filter(None, (child(place, name) for place in (root, folder, folder.resolve().parent) for name in names))
-    return next(filter(starts_with_a_number, [*found, *sorted(folder.glob("*_COLMAP_SfM.log"))]), None)
-
-
-def starts_with_a_number(path: Path) -> bool:
-    """A program's messages may have been saved under the scene's name too."""
-    with path.open("rb") as file:
-        return path.name.endswith("_SfM.log") or b"".join(file.readline(100).split()).isdigit()
-
-
-def logged_poses(path: Path, names: Sequence[str]) -> dict[str, Any]:
-    """Photos pair up with poses by their order or, where some are missing, by their numbers from 1."""
-    poses, stems = read_trajectory(path), [Path(name).stem for name in names]
-    if len(poses) == len(names):
-        return dict(zip(names, poses, strict=True))
-    if all(stem.isdecimal() and 1 <= int(stem) <= len(poses) for stem in stems):
-        return {name: poses[int(stem) - 1] for name, stem in zip(names, stems, strict=True)}
-    raise ElasticMVSError(
-        f"{path}: holds {len(poses)} poses for {len(names)} photos, whose names are not their numbers"
-    )
-
-
-def in_frame_of(path: Path, targets: dict[str, Any], listing: list[Listed]) -> list[Listed]:
-    poses = np.linalg.inv([entry.cam_from_world for entry in listing])
-    similarity, degrees = align_poses(poses, np.array([targets[entry.name] for entry in listing]))
-    if not degrees < MOST_DEGREES_OFF or np.linalg.det(similarity) <= 0:
-        raise ElasticMVSError(f"{path}: its poses are not those of these photos: they stay {degrees:.0f} degrees apart")
-    log.info("The result is put in the frame of %s", path)
-    moved = similarity @ poses
-    moved[:, :3, :3] = nearest_rotation(similarity[:3, :3]) @ poses[:, :3, :3]
-    return [
-        replace(entry, cam_from_world=np.linalg.inv(pose), points=transformed(similarity, entry.points))
-        for entry, pose in zip(listing, moved, strict=True)
-    ]

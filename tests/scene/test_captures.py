@@ -231,7 +231,7 @@ def test_photos_alone_land_in_the_frame_of_their_log(tmp_path, capsys):
     (tmp_path / "Ball_COLMAP_SfM.log").write_text(trajectory_text([*(c.world_from_cam for c in views), np.eye(4)]))
     assert command("reconstruct", tmp_path / "Ball", "--out", tmp_path / "run", "--preset", "fast") == 0
     assert "Left out: 000006" in capsys.readouterr().out
-    assert_good(tmp_path / "run", least=60_000, tolerance=0.1)  # five photos leave the focal length a little open
+    assert_good(tmp_path / "run", least=60_000, tolerance=PIXEL)  # five photos leave the lens a little open
 
 
 @pytest.mark.parametrize(
