@@ -7,10 +7,11 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kLargestStep = 0.7f;  // cells; the gradients say nothing about farther away
-constexpr float kSettled = 0.01f;     // a plane of lower cost is not perturbed
-constexpr float kLuckMargin = 0.1f;   // share of the cost that a random plane must win by, or noise would win
-constexpr float kCostFloor = 0.05f;   // penalties scale the cost plus this, so that a close match outweighs them
+constexpr float kLargestStep = 0.7f;   // cells; the gradients say nothing about farther away
+constexpr float kSettled = 0.01f;      // a plane of lower cost is not perturbed
+constexpr float kLuckMargin = 0.1f;    // share of the cost that a random plane must win by, or noise would win
+constexpr float kCostFloor = 0.05f;    // penalties scale the cost plus this, so that a close match outweighs them
+constexpr float kEdgeContrast = 12.f;  // the colour difference across a pixel that makes an edge
 constexpr float kNeighbourColourSigma = 30.f;
 constexpr float kNeighbourPartFalloff = 3.f;  // of smoothness, per squared part distance
 constexpr float kElasticWeight = 0.7f;        // the penalty of a plane that misses all its part's anchors
@@ -44,6 +45,16 @@ struct Expectation {
   }
 };
 
+// Where the colour does not change, a pixel's window is that of the nodes beside it, and can add nothing.
+ELASTICMVS_INLINE float contrast_around(const Frame& frame, const Site& site) {
+  const float reach = 2.f * frame.colours.step;
+  const auto across = [&](float dx, float dy) {
+    return colour_distance(nearest(frame.colours, site.x - dx, site.y - dy),
+                           nearest(frame.colours, site.x + dx, site.y + dy));
+  };
+  return greater(across(reach, 0.f), across(0.f, reach));
+}
+
 ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   const int i = 2 * half_i + ((j + job.parity) & 1);
   if (i >= job.nodes.width) return;
@@ -58,6 +69,7 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
     if (job.measurements.data) at(job.measurements, i, j) = {x, y, node.plane.w, 0.f};
     return;
   }
+  if (job.edges_only && contrast_around(frame, site) < kEdgeContrast) return;
   Random random(job.key, i, j);
 
   Candidates candidates;
