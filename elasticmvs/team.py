@@ -1,6 +1,8 @@
 """The processes that share one job: a single one, or those that torchrun started."""
 
 import os
+import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -71,6 +73,21 @@ class TorchTeam(Team):
         self.call("barrier")
 
 
+def agree_on_token(store: Any, rank: int, size: int) -> str:
+    """A name for this attempt. torchrun keeps its store over a restart, with the dead workers' entries in it."""
+    own = uuid.uuid4().hex
+    if rank:
+        store.set(f"asking/{rank}", own)
+        token = str(store.get(f"answer/{own}").decode())
+        store.add(f"answered/{token}", 1)
+        return token
+    while store.add(f"answered/{own}", 0) < size - 1:
+        for other in range(1, size):
+            store.set(f"answer/{store.get(f'asking/{other}').decode()}", own)
+        time.sleep(0.05)
+    return own
+
+
 @contextmanager
 def joined_team() -> Iterator[Team]:
     """The team that torchrun's variables describe."""
@@ -85,8 +102,7 @@ def joined_team() -> Iterator[Team]:
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     store, rank, size = next(distributed.rendezvous("env://", timeout=timedelta(minutes=30)))
-    # torchrun keeps its store over a restart, with the dead workers' addresses in it.
-    store = distributed.PrefixStore(f"attempt{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+    store = distributed.PrefixStore(agree_on_token(store, rank, size), store)
     distributed.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=PATIENCE)
     try:
         yield TorchTeam(distributed)

@@ -5,7 +5,9 @@ from jsonargparse import auto_cli
 from elasticmvs.ablation.completing import completion, one_side
 from elasticmvs.ablation.growing import growth, tables
 from elasticmvs.ablation.parts import embeddings, losses, parts
+from elasticmvs.ablation.speed import speed_plot, window_rate
 from elasticmvs.ablation.stereo import candidates, confidence, iterations
 
 if __name__ == "__main__":
-    auto_cli([embeddings, losses, parts, candidates, iterations, confidence, tables, growth, completion, one_side])
+    of_parts = [embeddings, losses, parts, candidates, iterations, confidence]
+    auto_cli([*of_parts, tables, growth, completion, one_side, window_rate, speed_plot])

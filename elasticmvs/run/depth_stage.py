@@ -29,7 +29,7 @@ def make_maps(
 ) -> tuple[StoredMaps, list[str], bool]:
     """The maps, their keys, and whether the poses were corrected."""
     scratch, matcher = space.scratch, PatchMatch(views, parts, options.stereo, options.seed, space)
-    space.team.decide(lambda: check_disk(scratch.folder, sum(view.camera.width * view.camera.height for view in views)))
+    space.team.decide(lambda: check_disk(scratch.folder, [view.camera for view in views], options.stereo))
     if options.adapt and parts and isinstance(parts.embed, Embedder):
         from elasticmvs.parts.training.adapt import adapt
 

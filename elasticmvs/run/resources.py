@@ -16,7 +16,7 @@ MOST_IN_FLIGHT = 8
 CACHED_VIEWS = 14
 # Bytes, as measured on photos of 0.3 to 6 megapixels.
 BASE, PER_VIEW = 190_000_000, 30_000_000
-OWN_PER_PIXEL, FUSION_PER_PIXEL, DECODING_PER_PIXEL, DISK_PER_PIXEL = 70, 60, 14, 32
+OWN_PER_PIXEL, FUSION_PER_PIXEL, DECODING_PER_PIXEL, DISK_PER_PIXEL = 70, 60, 14, 24
 
 
 def fit_memory(
@@ -39,9 +39,12 @@ def fit_memory(
     space.scratch.resize(max(cache, 1))
 
 
-def check_disk(work: Path, pixels: int) -> None:
-    """`pixels` is summed over the views that have no maps. What a stopped run left in `work` counts as space."""
-    needed = DISK_PER_PIXEL * pixels - sum(path.stat().st_size for path in work.rglob("*") if path.is_file())
+def check_disk(work: Path, cameras: Sequence[Camera], stereo: StereoOptions) -> None:
+    """What a stopped run left in `work` counts as space."""
+    per_pixel = DISK_PER_PIXEL + 32 // (stereo.spacing or 1) ** 2  # the planes of two passes
+    needed = per_pixel * sum(camera.width * camera.height for camera in cameras) - sum(
+        path.stat().st_size for path in work.rglob("*") if path.is_file()
+    )
     if (free := shutil.disk_usage(work).free) < needed:
         advice = "free some, choose another folder, or lower --max-size"
         sizes = f"needs about {needed / 1e6:,.0f} MB of disk space, and {free / 1e6:,.0f} MB are free"

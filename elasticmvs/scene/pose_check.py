@@ -57,7 +57,9 @@ def check_poses(views: Sequence[View]) -> None:
         ]
         counts = np.array([fitting(one, other, here, there) for one, other in tried])
         # In a symmetric rig a mistake may fit too, and then one pair is not enough.
-        good_pairs += counts[0] > 0.6 * len(here) and np.median(length(here - there)) > 2 * TOLERANCE * first.camera.width
+        good_pairs += (
+            counts[0] > 0.6 * len(here) and np.median(length(here - there)) > 2 * TOLERANCE * first.camera.width
+        )
         if good_pairs > 1 or (counts[0] > 0.6 * len(here) and counts[0] > 1.5 * counts[1:].max()):
             return
         matched, totals, best_share = matched + len(here), totals + counts, max(best_share, counts[0] / len(here))

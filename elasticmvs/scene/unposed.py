@@ -62,7 +62,7 @@ def solve(root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Pat
     groups: dict[object, list[str]] = {}
     for name, photo in zip(names, stored, strict=True):
         groups.setdefault((photo.size, photo.device), []).append(name)
-    extraction = {**threads, "max_image_size": LONGEST_SIDE}
+    extraction = {"num_threads": space.backend.in_flight, "max_image_size": LONGEST_SIDE}  # 450 MB a thread
     space.scratch.folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=space.scratch.folder) as work:
         database = Path(work, "features.db")
