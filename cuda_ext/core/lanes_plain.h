@@ -1,5 +1,5 @@
-// Lanes in standard C++: short fixed loops that compilers turn into NEON or SSE, or, with one lane,
-// into a GPU thread's scalar code. cpu/lanes_avx2.h has the same interface.
+// Lanes with no intrinsics: GCC's and Clang's vector types, which become NEON or SSE, or short fixed loops for other
+// compilers and, with one lane, for a GPU thread. cpu/lanes_avx2.h has the same interface.
 #pragma once
 
 #include <string.h>
@@ -11,39 +11,63 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 constexpr int kLanes = ELASTICMVS_LANE_COUNT;
 
 #define ELASTICMVS_PER_LANE(Type, expression)                \
-  Type result;                                               \
+  Type result{};                                             \
   for (int k = 0; k < kLanes; ++k) result.v[k] = expression; \
   return result
 
+// LANEWISE takes an expression in which OF(a) stands for each lane of a.
+#if defined(__GNUC__) && ELASTICMVS_LANE_COUNT > 1
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Integers = int32_t __attribute__((vector_size(4 * kLanes)));
+#define ELASTICMVS_OF(a) a.v
+#define ELASTICMVS_AS(Vector, Scalar, value) __builtin_convertvector(value, Vector)
+#define ELASTICMVS_LANEWISE(Type, expression) \
+  Type result;                                \
+  result.v = expression;                      \
+  return result
+#else
+using Floats = float[kLanes];
+using Integers = int32_t[kLanes];
+#define ELASTICMVS_OF(a) a.v[k]
+#define ELASTICMVS_AS(Vector, Scalar, value) Scalar(value)
+#define ELASTICMVS_LANEWISE ELASTICMVS_PER_LANE
+#endif
+
 struct Lanes {
-  float v[kLanes];
+  Floats v;
   Lanes() = default;
-  ELASTICMVS_INLINE Lanes(float value) {
+  ELASTICMVS_INLINE Lanes(float value) : v{} {
     for (int k = 0; k < kLanes; ++k) v[k] = value;
   }
 };
 
 struct Words {
-  int32_t v[kLanes];
+  Integers v;
 };
 
 ELASTICMVS_INLINE Lanes load(const float* from) { ELASTICMVS_PER_LANE(Lanes, from[k]); }
 ELASTICMVS_INLINE void store(float* to, Lanes a) {
   for (int k = 0; k < kLanes; ++k) to[k] = a.v[k];
 }
-ELASTICMVS_INLINE Lanes operator+(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, a.v[k] + b.v[k]); }
-ELASTICMVS_INLINE Lanes operator-(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, a.v[k] - b.v[k]); }
-ELASTICMVS_INLINE Lanes operator*(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, a.v[k] * b.v[k]); }
-ELASTICMVS_INLINE Lanes operator/(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, a.v[k] / b.v[k]); }
-ELASTICMVS_INLINE Lanes mul_add(Lanes a, Lanes b, Lanes c) { ELASTICMVS_PER_LANE(Lanes, a.v[k] * b.v[k] + c.v[k]); }
-ELASTICMVS_INLINE Lanes lesser(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, lesser(a.v[k], b.v[k])); }
-ELASTICMVS_INLINE Lanes greater(Lanes a, Lanes b) { ELASTICMVS_PER_LANE(Lanes, greater(a.v[k], b.v[k])); }
+ELASTICMVS_INLINE Lanes operator+(Lanes a, Lanes b) { ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_OF(a) + ELASTICMVS_OF(b)); }
+ELASTICMVS_INLINE Lanes operator-(Lanes a, Lanes b) { ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_OF(a) - ELASTICMVS_OF(b)); }
+ELASTICMVS_INLINE Lanes operator*(Lanes a, Lanes b) { ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_OF(a) * ELASTICMVS_OF(b)); }
+ELASTICMVS_INLINE Lanes operator/(Lanes a, Lanes b) { ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_OF(a) / ELASTICMVS_OF(b)); }
+ELASTICMVS_INLINE Lanes mul_add(Lanes a, Lanes b, Lanes c) {
+  ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_OF(a) * ELASTICMVS_OF(b) + ELASTICMVS_OF(c));
+}
+ELASTICMVS_INLINE Lanes lesser(Lanes a, Lanes b) {
+  ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_OF(a) < ELASTICMVS_OF(b) ? ELASTICMVS_OF(a) : ELASTICMVS_OF(b));
+}
+ELASTICMVS_INLINE Lanes greater(Lanes a, Lanes b) {
+  ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_OF(a) > ELASTICMVS_OF(b) ? ELASTICMVS_OF(a) : ELASTICMVS_OF(b));
+}
 ELASTICMVS_INLINE Lanes magnitude(Lanes a) { ELASTICMVS_PER_LANE(Lanes, fabsf(a.v[k])); }
 ELASTICMVS_INLINE Lanes root(Lanes a) { ELASTICMVS_PER_LANE(Lanes, sqrtf(a.v[k])); }
 
 // `yes` where a < b, and `no` elsewhere, also for NaN.
 ELASTICMVS_INLINE Lanes if_less(Lanes a, Lanes b, Lanes yes, Lanes no) {
-  ELASTICMVS_PER_LANE(Lanes, a.v[k] < b.v[k] ? yes.v[k] : no.v[k]);
+  ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_OF(a) < ELASTICMVS_OF(b) ? ELASTICMVS_OF(yes) : ELASTICMVS_OF(no));
 }
 
 ELASTICMVS_INLINE float sum(Lanes a) {
@@ -59,13 +83,19 @@ ELASTICMVS_INLINE void sum_each(Lanes a, Lanes b, Lanes c, Lanes d, float* total
 ELASTICMVS_INLINE void store(int32_t* to, Words a) {
   for (int k = 0; k < kLanes; ++k) to[k] = a.v[k];
 }
-ELASTICMVS_INLINE Words truncate(Lanes a) { ELASTICMVS_PER_LANE(Words, int32_t(a.v[k])); }
-ELASTICMVS_INLINE Lanes to_float(Words a) { ELASTICMVS_PER_LANE(Lanes, float(a.v[k])); }
-ELASTICMVS_INLINE Words cell_index(Words i, Words j, int width) { ELASTICMVS_PER_LANE(Words, j.v[k] * width + i.v[k]); }
+ELASTICMVS_INLINE Words truncate(Lanes a) {
+  ELASTICMVS_LANEWISE(Words, ELASTICMVS_AS(Integers, int32_t, ELASTICMVS_OF(a)));
+}
+ELASTICMVS_INLINE Lanes to_float(Words a) {
+  ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_AS(Floats, float, ELASTICMVS_OF(a)));
+}
+ELASTICMVS_INLINE Words cell_index(Words i, Words j, int width) {
+  ELASTICMVS_LANEWISE(Words, ELASTICMVS_OF(j) * width + ELASTICMVS_OF(i));
+}
 
 template <int kShift, int kCount>
 ELASTICMVS_INLINE Lanes bit_field(Words a) {
-  ELASTICMVS_PER_LANE(Lanes, float((a.v[k] >> kShift) & ((1 << kCount) - 1)));
+  ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_AS(Floats, float, (ELASTICMVS_OF(a) >> kShift) & ((1 << kCount) - 1)));
 }
 
 ELASTICMVS_INLINE int32_t read_word(const void* base, int index) {
@@ -84,12 +114,19 @@ ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
   ELASTICMVS_PER_LANE(Words, read_word(base, index.v[k] * kWords));
 }
 
+template <int kByte>
+ELASTICMVS_INLINE Lanes byte_gaps(Words a, uint32_t b) {
+  return magnitude(bit_field<8 * kByte, 8>(a) - float(b >> 8 * kByte & 255));
+}
+
 ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, uint32_t b) {
-  ELASTICMVS_PER_LANE(Lanes, float(sum_of_byte_gaps(uint32_t(a.v[k]), b)));
+  return byte_gaps<0>(a, b) + byte_gaps<1>(a, b) + byte_gaps<2>(a, b) + byte_gaps<3>(a, b);
 }
 
 ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, uint32_t b) {
-  ELASTICMVS_PER_LANE(Lanes, float(sum_of_squared_byte_gaps(uint32_t(a.v[k]), b)));
+  const Lanes most = 127.f;
+  return square(lesser(byte_gaps<0>(a, b), most)) + square(lesser(byte_gaps<1>(a, b), most)) +
+         square(lesser(byte_gaps<2>(a, b), most)) + square(lesser(byte_gaps<3>(a, b), most));
 }
 
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { ELASTICMVS_PER_LANE(Lanes, base[index.v[k]]); }
@@ -107,7 +144,7 @@ constexpr float kBlendScale = 1.f;
 
 // Blends texels cells[k] and cells[k] + 1. Times kBlendScale, the result is in texel units.
 ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, const int32_t* cells, Lanes right, Lanes down) {
-  Words a, b;
+  Words a{}, b{};
   for (int k = 0; k < kLanes; ++k) a.v[k] = read_word(texels, cells[k]), b.v[k] = read_word(texels, cells[k] + 1);
   const Lanes near = mul_add(bit_field<16, 16>(a) - bit_field<0, 16>(a), down, bit_field<0, 16>(a));
   const Lanes far = mul_add(bit_field<16, 16>(b) - bit_field<0, 16>(b), down, bit_field<0, 16>(b));
@@ -115,5 +152,8 @@ ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, const int32_t* cells, 
 }
 
 #undef ELASTICMVS_PER_LANE
+#undef ELASTICMVS_LANEWISE
+#undef ELASTICMVS_OF
+#undef ELASTICMVS_AS
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET
