@@ -9,5 +9,19 @@ from elasticmvs.ablation.speed import speed_plot, window_rate
 from elasticmvs.ablation.stereo import candidates, confidence, iterations
 
 if __name__ == "__main__":
-    of_parts = [embeddings, losses, parts, candidates, iterations, confidence]
-    auto_cli([*of_parts, tables, growth, completion, one_side, window_rate, speed_plot])
+    auto_cli(
+        [
+            embeddings,
+            losses,
+            parts,
+            candidates,
+            iterations,
+            confidence,
+            tables,
+            growth,
+            completion,
+            one_side,
+            window_rate,
+            speed_plot,
+        ]
+    )

@@ -34,7 +34,7 @@ def working_sample(cloud: Array) -> Array:
         raise ElasticMVSError(f"has only {len(cloud)} distinct points, and completion needs {LEAST_POINTS}")
     loneliness = tree_of(cloud).query(cloud, [8], workers=-1)[0][:, 0]
     cloud = cloud[loneliness <= 4 * np.median(loneliness)]
-    return cloud[thinned_to(cloud, WORKING_POINTS)]
+    return np.asarray(cloud[thinned_to(cloud, WORKING_POINTS)])
 
 
 def fitted_prediction(model: ShapeModel, sample: Array) -> Array:

@@ -127,7 +127,7 @@ def find_shapes(folders: Sequence[Path], options: ShapeOptions) -> tuple[Shapes,
     if not folders:
         return generated_shapes(0, options.generated_shapes, points), generated_shapes(UNSEEN_SEED, 200, points)
     splits: tuple[list[Path], list[Path]] = [], []
-    partials = {}
+    partials: dict[Path, Path] = {}
     for folder in folders:
         if not child(folder, "train/complete"):
             for number, path in enumerate(shape_files(folder), 1):

@@ -22,8 +22,7 @@ CLEARANCE = 0.04  # share of the object's size by which a camera must see past a
 
 
 def inside(points: Array, box: tuple[float, ...]) -> Array:
-    within: Array = ((points >= box[:3]) & (points <= box[3:])).all(1)
-    return within
+    return np.asarray(((points >= box[:3]) & (points <= box[3:])).all(1))
 
 
 def seen_through(points: Array, run: Path, clearance: float) -> Array:

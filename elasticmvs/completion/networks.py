@@ -47,7 +47,7 @@ def beside_neighbours(resolutions: list[Tensor]) -> list[Tensor]:
     """Each resolution, finest first, joined with the finer one averaged and the coarser one repeated."""
     joined = []
     for place, own in enumerate(resolutions):
-        finer = [other.unflatten(1, (-1, 2)).mean(2) for other in resolutions[max(place - 1, 0) : place]]
+        finer = [torch.unflatten(other, 1, (-1, 2)).mean(2) for other in resolutions[max(place - 1, 0) : place]]
         coarser = [enlarged(other, own.shape[1]) for other in resolutions[place + 1 : place + 2]]
         joined.append(torch.cat([*finer, own, *coarser], -1))
     return joined
