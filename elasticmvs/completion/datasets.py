@@ -58,7 +58,8 @@ def generated_shapes(first_seed: int, count: int, points: int) -> Shapes:
 
 def visible_points(points: Array, direction: Array) -> Array:
     """Those at the front of their cell in a coarse depth image: what a far camera sees of a cloud."""
-    axes, cells_per_side = np.linalg.svd(direction[None])[2], max(int(np.sqrt(len(points) / 8)), 4)
+    # With fewer points to a cell, some cells get none from the front, and the back shows through.
+    axes, cells_per_side = np.linalg.svd(direction[None])[2], max(int(np.sqrt(len(points) / 20)), 4)
     depth, u, v = (box_frame(points).enter(points) @ (axes * np.sign(axes[0] @ direction)).T * cells_per_side).T
     cells = np.unique(np.floor(u) * 4096 + np.floor(v), return_inverse=True)[1]
     front = np.full(cells.max() + 1, np.inf)
