@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from elasticmvs.errors import require_between
+from elasticmvs.errors import ElasticMVSError, require_between
 from elasticmvs.native.structs import MAX_SOURCES
 
 Preset = Literal["fast", "default", "best"]
 
 PRESETS: dict[Preset, dict[str, Any]] = {
-    "fast": {"sources": 5, "passes": 1, "propagated": 8, "perturbed": 2, "spacing": 2, "sure_from": 0.3},
-    "default": {"sources": 8, "passes": 2, "propagated": 8, "perturbed": 3, "spacing": 2, "sure_from": 0.8},
+    "fast": {"sources": 5, "passes": 1, "propagated": 8, "perturbed": 2, "spacing": 4, "sure_from": 0.3},
+    "default": {"sources": 8, "passes": 2, "propagated": 8, "perturbed": 3, "spacing": 4, "sure_from": 0.8},
     "best": {"sources": 10, "passes": 3, "propagated": 12, "perturbed": 3, "spacing": 1, "sure_from": 1.0},
 }
 
@@ -24,7 +24,7 @@ class StereoOptions:
         passes: Passes over all views per pyramid level; each reads the other views' depth from the one before.
         propagated: K_p, the planes that a pixel takes from other pixels in an iteration.
         perturbed: K_r, the random changes of its plane that it tries in an iteration.
-        spacing: Pixels between the planes of the finest level. At 2, pixels between are matched only at edges.
+        spacing: Pixels between the planes of the finest level: 1, 2 or 4. Those between are matched only at edges.
         sure_from: c_pho above which a pixel tries only its neighbours' planes, after the first pass.
         refine_poses: Correct the poses where matches lie off their epipolar lines. Sound poses are left as given.
         choose_sources: Choose the sources again from the coarse depth. If false, those of pair.txt stay.
@@ -58,7 +58,6 @@ class StereoOptions:
             "passes": (1, 16),
             "propagated": (0, 16),
             "perturbed": (0, 16),
-            "spacing": (1, 2),
             "sure_from": (0, 1),
             "noise": (0.01, 64),
             "colour_sigma": (1, 10_000),
@@ -69,6 +68,8 @@ class StereoOptions:
         }
         for name, (low, high) in limits.items():
             require_between(f"stereo.{name}", getattr(self, name), low, high)
+        if self.spacing not in (None, 1, 2, 4):
+            raise ElasticMVSError(f"stereo.spacing is {self.spacing}, but must be 1, 2 or 4")
 
     def filled_from(self, preset: Preset) -> "StereoOptions":
         return replace(self, **{name: value for name, value in PRESETS[preset].items() if getattr(self, name) is None})

@@ -28,7 +28,7 @@ class Pass:
 
 
 def plan_passes(cameras: Sequence[Camera], options: StereoOptions) -> list[Pass]:
-    assert options.passes
+    assert options.passes and options.spacing
     long_side = max(max(camera.width, camera.height) for camera in cameras)
     short_side = min(min(camera.width, camera.height) for camera in cameras)
     step = 1
@@ -38,7 +38,8 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions) -> list[Pass]
     passes = [Pass(step, 2 * step, iterations=5, reach=0.5, geometric=False)]
     reach = 0.1
     while step >= 1:
-        passes += [Pass(step, 2 * step, iterations=2 if step > 1 else 1, reach=reach)] * options.passes
+        node_step = 2 * step if step > 1 else min(max(options.spacing, 2), passes[-1].node_step)
+        passes += [Pass(step, node_step, iterations=2 if step > 1 else 1, reach=reach)] * options.passes
         step, reach = step // 2, reach / 2
     if options.spacing == 1:
         return passes + [Pass(1, 1, iterations=1, reach=reach)] * 2
