@@ -26,6 +26,8 @@ def megabytes_of_maxrss(maxrss: int) -> int:
 def peak_memory_mb() -> int | None:
     if sys.platform == "win32":
         return None
+    if sys.platform == "linux":  # where getrusage also counts the process that started this one
+        return megabytes_of_maxrss(int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]))
     import resource
 
     return megabytes_of_maxrss(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
