@@ -5,7 +5,7 @@ from jsonargparse import auto_cli
 from elasticmvs.ablation.completing import completion, one_side
 from elasticmvs.ablation.growing import growth, tables
 from elasticmvs.ablation.parts import embeddings, losses, parts
-from elasticmvs.ablation.speed import speed_plot, window_rate
+from elasticmvs.ablation.speed import clouds, speed_plot, window_rate
 from elasticmvs.ablation.stereo import candidates, confidence, iterations
 
 if __name__ == "__main__":
@@ -23,5 +23,6 @@ if __name__ == "__main__":
             one_side,
             window_rate,
             speed_plot,
+            clouds,
         ]
     )

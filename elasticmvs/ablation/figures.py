@@ -25,9 +25,9 @@ def picture_grid(rows: Sequence[Sequence[Array]], titles: Sequence[str]) -> tupl
     return figure, axes
 
 
-def save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path, dpi: int = 100) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=100)
+    figure.savefig(path, dpi=dpi)
     print(f"Wrote {path}")
 
 

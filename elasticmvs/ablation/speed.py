@@ -1,6 +1,9 @@
 """The figures of docs/benchmarks.md that are no table of `tools/benchmark.py`."""
 
 import json
+import shlex
+import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -8,11 +11,17 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from elasticmvs.ablation.figures import save
+from elasticmvs.ablation.figures import picture_grid, save
 from elasticmvs.evaluation.benchmark import overall
+from elasticmvs.export.picture import draw_cloud
+from elasticmvs.export.ply import RGB, columns
 from elasticmvs.native.backend import cpu_backend, instruction_sets
 from elasticmvs.native.structs import Frame, Grid, Matching, Source
+from elasticmvs.pipeline import reconstruct
+from elasticmvs.ply_reader import read_vertices
+from elasticmvs.scene.mvsnet import read_mvsnet_scene
 from elasticmvs.stereo.pyramid import build_level
+from elasticmvs.synthetic.generate import write_test_scene
 
 WIDTH, HEIGHT = 320, 240
 
@@ -59,3 +68,17 @@ def speed_plot(results: Path, out: Path, others: dict[str, tuple[float, float]] 
     axes.set(xscale="log", xlabel="seconds for all scenes", ylabel="mean F-score")
     axes.margins(0.15)
     save(figure, out / "speed.png")
+
+
+def clouds(out: Path, peer: str, seed: int = 9106) -> None:
+    """Draw a rendered room beside the peer's cloud of it and ours. `peer` is as for the benchmark."""
+    with tempfile.TemporaryDirectory() as work:
+        scene, theirs, ours = (Path(work, name) for name in ("scene", "theirs", "ours"))
+        write_test_scene(scene, seed, 640, 10)
+        subprocess.run([*shlex.split(peer), scene, theirs], check=True)
+        reconstruct(scene, ours)
+        view = read_mvsnet_scene(scene).views[5]
+        camera, pictures = view.camera.resized(480, 360), [np.asarray(cv2.imread(str(view.photo)))]
+        for cloud in (read_vertices(run / "fused.ply") for run in (theirs, ours)):
+            pictures.append(draw_cloud(columns(cloud), columns(cloud, RGB, np.uint8), camera))
+    save(picture_grid([pictures], ["one of ten photos", "OpenMVS", "ElasticMVS"])[0], out / "clouds.jpg", dpi=130)

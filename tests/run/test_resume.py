@@ -177,7 +177,8 @@ def test_two_workers_train(rendered, tmp_path):
     torchrun(tmp_path, "-m", "elasticmvs", "train", "--config", "small.yaml", "--data", rendered[0], "--out", "two")
     assert command("train", "--config", tmp_path / "small.yaml", "--data", rendered[0], "--out", tmp_path / "one") == 0
     one, two = (read_weights(tmp_path / name / "parts.safetensors")["head.weight"] for name in ("one", "two"))
-    assert 1e-3 < np.abs(one - two).max() < 0.1  # the same start, and the second worker's samples count
+    assert np.abs(one - two).max() < 0.1  # the same start
+    assert np.mean(one != two) > 0.5  # the second worker's samples count
 
 
 def test_two_runs_cannot_share_a_folder(rendered, tmp_path):
@@ -190,9 +191,20 @@ def test_two_runs_cannot_share_a_folder(rendered, tmp_path):
 
 def test_ctrl_c(scene, tmp_path):
     with subprocess.Popen(
-        [*ELASTICMVS, "reconstruct", scene, "--out", tmp_path / "run", "--stereo.passes", "16"],
+        [
+            *ELASTICMVS,
+            "reconstruct",
+            scene,
+            "--out",
+            tmp_path / "run",
+            "--stereo.passes",
+            "16",
+            "--stereo.spacing",
+            "2",
+        ],
         stderr=subprocess.PIPE,
         text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it as ignored
     ) as child:
         while not list(tmp_path.glob("run/.working/pass*")):
             assert child.poll() is None
