@@ -79,6 +79,7 @@ def test_bad_file_gives_one_line(scene, tmp_path, capfd, name, damage, cause):
         ("reconstruct . --out run", "not a scene"),
         ("reconstruct . --out run --preset quick", "preset"),
         ("reconstruct . --out run --max-size 3", "max_size is 3"),
+        ("reconstruct . --out run --stereo.spacing 3", "spacing is 3"),
         ("reconstruct . --out run --fusion.min_views 1", "min_views is 1"),
         ("reconstruct . --out run --config gone.yaml", "gone.yaml: No such file"),
         ("reconstruct . --out run --config typo.yaml", "typo.yaml: .*sede"),

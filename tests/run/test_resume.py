@@ -247,6 +247,13 @@ def test_memory_limit(rendered, finished, tmp_path):
     assert results(tmp_path) == results(finished)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process's own peak")
+def test_peak_memory_is_not_that_of_the_calling_program():
+    ballast = np.ones(500_000_000, np.uint8)
+    ask = "from elasticmvs.run.summary import peak_memory_mb; print(peak_memory_mb())"
+    assert 10 < int(subprocess.check_output([sys.executable, "-c", ask])) < ballast.nbytes / 1e6
+
+
 def as_format_1(run):
     shutil.rmtree(run / "preview")
     for name in ("resume.json", "report.html"):
