@@ -27,7 +27,7 @@ COMMANDS = {
 
 def run(arguments: Sequence[str]) -> str:
     """Returns the closing words."""
-    parser = PlainParser(prog="elasticmvs", description="Posed photos to depth maps and a dense point cloud.")
+    parser = PlainParser(prog="elasticmvs", description="Photos to depth maps and a dense point cloud.")
     parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (_, description) in COMMANDS.items():
