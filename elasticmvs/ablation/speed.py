@@ -45,7 +45,7 @@ def window_rate() -> None:
 
 
 def speed_plot(results: Path, out: Path, others: dict[str, tuple[float, float]] | None = None) -> None:
-    """Plot F against time.
+    """Plot F against time, for the presets and the peers.
 
     Args:
         results: The results.json of a benchmark with a peer.
@@ -57,14 +57,13 @@ def speed_plot(results: Path, out: Path, others: dict[str, tuple[float, float]] 
     points = {
         name or "default": (overall(own)["wall_s"], overall(own)["f"], "C0")
         for name, own in stored["elasticmvs"].items()
+        if not name or name.startswith("--preset")
     }
     points["OpenMVS"] = peer["wall_s"], peer["f"], "C1"
     points |= {name: (share * peer["wall_s"], f, "C7") for name, (share, f) in (others or {}).items()}
     for name, (seconds, f, colour) in points.items():
         axes.scatter(seconds, f, color=colour)
-        axes.annotate(
-            name, (seconds, f), (0, -14 if "off" in name else 7), textcoords="offset points", ha="center", fontsize=9
-        )
+        axes.annotate(name, (seconds, f), (0, 7), textcoords="offset points", ha="center", fontsize=9)
     axes.set(xscale="log", xlabel="seconds for all scenes", ylabel="mean F-score")
     axes.margins(0.15)
     save(figure, out / "speed.png")
