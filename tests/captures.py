@@ -107,6 +107,28 @@ def write_colmap_map(path, values):
     )
 
 
+def ply_with_lists(points, lengths, order="<"):
+    """A face comes first, and each vertex has two lists of its own length with a scalar between them."""
+    header = f"""ply
+format binary_{"little" if order == "<" else "big"}_endian 1.0
+element face 1
+property list uchar int vertex_indices
+element vertex {len(points)}
+property float32 x
+property float32 y
+property double z
+property list uint8 uint32 view_indices
+property short label
+property list int float32 view_weights
+end_header
+"""
+    records = [
+        struct.pack(f"{order}ffdB{n}Ihi{n}f", *point, n, *range(n), -7, n, *range(n))
+        for point, n in zip(points, lengths, strict=True)
+    ]
+    return header.encode() + struct.pack(f"{order}B3i", 3, 0, 0, 0) + b"".join(records)
+
+
 def assert_good(run, offset=0, least=12_000, tolerance=0.25 * PIXEL):
     """Half a pixel lost in a format would show as about 2.5 PIXEL of depth."""
     distances = distance_to(ball_before_wall(), columns(read_cloud(run)) - offset)

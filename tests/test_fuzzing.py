@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from captures import shots, write_colmap, write_colmap_map, write_transforms
+from captures import ply_with_lists, shots, write_colmap, write_colmap_map, write_transforms
 from plyfile import PlyData, PlyElement
 
 from elasticmvs import ElasticMVSError, Options
@@ -73,7 +73,7 @@ READERS = {
         for name in ("cameras", "images", "points3D")
         for place, kind in (("sparse/0/", "txt"), ("sparse/", "bin"))
     },
-    **dict.fromkeys(("text.ply", "binary.ply"), read_positions),
+    **dict.fromkeys(("text.ply", "binary.ply", "lists.ply"), read_positions),
     **dict.fromkeys(("a.pfm", "a.bin"), read_depth),
     **dict.fromkeys(("tiny.png", "tiny.jpg", "tiny.tif"), inspect_photo),
     "run/views.json": read_views,
@@ -119,6 +119,7 @@ def test_parsers_refuse_damage_or_read_past_it(run, rendered, tmp_path):
     vertices = PlyElement.describe(np.ones(4, [("x", "f4"), ("y", "f4"), ("z", "f8"), ("red", "u1")]), "vertex")
     for name in ("text", "binary"):
         PlyData([vertices], text=name == "text").write(str(tmp_path / f"{name}.ply"))
+    (tmp_path / "lists.ply").write_bytes(ply_with_lists(np.ones((4, 3)), [2, 0, 9, 1]))
     write_colmap_map(tmp_path / "a.bin", np.ones((3, 4)))
     cv2.imwrite(str(tmp_path / "a.pfm"), np.ones((3, 4), np.float32))
     for suffix in ("png", "jpg", "tif"):
