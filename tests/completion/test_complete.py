@@ -49,6 +49,14 @@ def room():
     return np.vstack([BOX, *furniture])
 
 
+def furnished_corner():
+    """Points and normals of a wall, a floor, and the front of a ball on it."""
+    u, v = np.random.default_rng(0).random((2, 2000))
+    front = (EGG / [1, 0.8, 0.7])[EGG[:, 1] < 0][:900]
+    points = [np.c_[3 * u, 0 * u, v], np.c_[3 * u, -v, 0 * u], 0.25 * front + [1.5, -0.5, 0.25]]
+    return np.vstack(points), np.vstack([np.repeat([[0, -1.0, 0], [0, 0, 1]], 2000, axis=0), front])
+
+
 @pytest.mark.parametrize(
     ("points", "normals", "cause"),
     [
@@ -57,8 +65,9 @@ def room():
         (EGG * [1, 1, 0], None, "is flat"),
         (room(), None, "no shape that the model knows|a whole room"),
         (BOX[BOX[:, 0] > -0.2], -EGG[BOX[:, 0] > -0.2], "from inside, as a room"),
+        (*furnished_corner(), "from inside, as a room"),
     ],
-    ids=["empty", "tiny", "flat", "room", "half a room"],
+    ids=["empty", "tiny", "flat", "room", "half a room", "a furnished corner"],
 )
 def test_what_cannot_be_completed(tmp_path, capsys, points, normals, cause):
     path = save(tmp_path / "a.ply", points, None if normals is None else {NORMAL: normals})
