@@ -88,19 +88,21 @@ def tables(out: Path, steps: int = 600, seeds: int = 3, shapes: int = 64) -> Non
 
 def growth(out: Path, steps: int = 2500, shape: int = 5) -> None:
     """Train an auto-encoder, and draw an unseen shape as it stands at the end of each phase."""
-    options = ShapeOptions("autoencode", any_pose=False, steps=steps, batch=24, generated_shapes=1500)
+    options = replace(SMALL, task="autoencode", steps=steps, generated_shapes=1500)
     whole, clouds = generated_shapes(TEST_SEED, shape + 1, 2048).example(shape).whole, dict[int, Array]()
 
     def watch(learner: ShapeLearner, step: int) -> None:
         phase = phase_at(step, options)
         with torch.no_grad():
             clouds[phase.level] = (
-                learner.network(torch.from_numpy(whole[None, :256]).to(learner.device), phase)[0].cpu().numpy()
+                learner.network(torch.from_numpy(whole[None, : options.input_points]).to(learner.device), phase)[0]
+                .cpu()
+                .numpy()
             )
 
     with tempfile.TemporaryDirectory() as folder:
         train([], Path(folder), options, watch=watch)
-    figure = Figure((12.6, 2.1), layout="constrained")
+    figure = Figure((10.8, 2.1), layout="constrained")
     panels = figure.subplots(1, len(clouds) + 1, subplot_kw={"projection": "3d"})
     for axes, cloud in zip(panels, [*clouds.values(), whole], strict=True):
         branch = "grey" if cloud is whole else [f"C{4 * k // len(cloud)}" for k in range(len(cloud))]
