@@ -18,8 +18,8 @@ LEAST_POINTS, WORKING_POINTS = 100, 2048
 FLATTEST = 0.006  # standard deviation along the thinnest axis
 GAP = 0.05  # a predicted point this far from every measured one stands for missing surface
 STRAY, MOST_STRAYS = 0.06, 0.06  # no more than this share of the measured points may lie that far from the prediction
-# The mean cosine between normals and the way to the middle. Parts of rooms give 0.27 to 0.6, and objects at most 0.01.
-MOST_INWARD = 0.12
+# Pairs of points that face each other, per pair that faces apart: up to 6 on a chair, and 15 or more in a room.
+MOST_CONCAVITY = 9
 FITTING_STEPS, FITTING_RATE, CODE_PULL = 40, 0.02, 0.02
 
 
@@ -72,8 +72,11 @@ def outward_normals(points: Array) -> Array:
 
 
 def is_seen_from_inside(cloud: Array, normals: Array) -> bool:
-    outward = cloud - cloud.mean(0)
-    return bool(np.nan_to_num(dot(outward, unit_length(normals))).sum() < -MOST_INWARD * length(outward).sum())
+    first, second = np.random.default_rng(0).integers(len(cloud), size=(2, 20_000))
+    way = cloud[second] - cloud[first]
+    leaning = np.array([dot(way, unit_length(normals[first])), -dot(way, unit_length(normals[second]))])
+    facing, apart = ((side * leaning > 0.1 * length(way)).all(0).mean() for side in (1, -1))
+    return bool(facing > MOST_CONCAVITY * apart + 0.05)
 
 
 def complete(cloud: Array, model: ShapeModel | None = None, normals: Array | None = None) -> Completion:

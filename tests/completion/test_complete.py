@@ -14,6 +14,7 @@ from elasticmvs.completion.files import seen_through
 from elasticmvs.completion.model import BUNDLED
 from elasticmvs.export.ply import NORMAL, XYZ, vertices_from, write_ply
 from elasticmvs.metrics import chamfer_distance
+from elasticmvs.synthetic.generate import write_test_scene
 
 RANDOM = np.random.default_rng(0)
 DIRECTIONS = RANDOM.normal(size=(6000, 3))
@@ -49,14 +50,6 @@ def room():
     return np.vstack([BOX, *furniture])
 
 
-def furnished_corner():
-    """Points and normals of a wall, a floor, and the front of a ball on it."""
-    u, v = np.random.default_rng(0).random((2, 2000))
-    front = (EGG / [1, 0.8, 0.7])[EGG[:, 1] < 0][:900]
-    points = [np.c_[3 * u, 0 * u, v], np.c_[3 * u, -v, 0 * u], 0.25 * front + [1.5, -0.5, 0.25]]
-    return np.vstack(points), np.vstack([np.repeat([[0, -1.0, 0], [0, 0, 1]], 2000, axis=0), front])
-
-
 @pytest.mark.parametrize(
     ("points", "normals", "cause"),
     [
@@ -65,15 +58,26 @@ def furnished_corner():
         (EGG * [1, 1, 0], None, "is flat"),
         (room(), None, "no shape that the model knows|a whole room"),
         (BOX[BOX[:, 0] > -0.2], -EGG[BOX[:, 0] > -0.2], "from inside, as a room"),
-        (*furnished_corner(), "from inside, as a room"),
     ],
-    ids=["empty", "tiny", "flat", "room", "half a room", "a furnished corner"],
+    ids=["empty", "tiny", "flat", "room", "half a room"],
 )
 def test_what_cannot_be_completed(tmp_path, capsys, points, normals, cause):
     path = save(tmp_path / "a.ply", points, None if normals is None else {NORMAL: normals})
     assert command("complete", path, "--out", tmp_path / "b.ply") == 1
     assert re.search(rf"a\.ply: .*({cause})", capsys.readouterr().err)
     assert not (tmp_path / "b.ply").exists()
+
+
+def test_a_reconstructed_corner_of_a_room_is_refused(tmp_path, capsys):
+    write_test_scene(tmp_path / "scene", 9102, 320, 5)
+    assert command("reconstruct", tmp_path / "scene", "--out", tmp_path / "run") == 0
+    assert command("complete", tmp_path / "run", "--out", tmp_path / "b.ply") == 1
+    assert "from inside, as a room" in capsys.readouterr().err
+
+
+def test_a_chair_from_the_front_is_no_room(tmp_path):
+    before, after = complete_from_one_side(tmp_path, 2 * 10**7 + 5, BUNDLED)["f3"]
+    assert after > before
 
 
 def test_free_space(finished):
