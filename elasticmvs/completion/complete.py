@@ -18,7 +18,7 @@ LEAST_POINTS, WORKING_POINTS = 100, 2048
 FLATTEST = 0.006  # standard deviation along the thinnest axis
 GAP = 0.05  # a predicted point this far from every measured one stands for missing surface
 STRAY, MOST_STRAYS = 0.06, 0.06  # no more than this share of the measured points may lie that far from the prediction
-# Pairs of points that face each other, per pair that faces apart: up to 6 on a chair, and 15 or more in a room.
+# Pairs of points that face each other, per pair that faces apart: up to 6 on a chair, and over 13 in a room.
 MOST_CONCAVITY = 9
 FITTING_STEPS, FITTING_RATE, CODE_PULL = 40, 0.02, 0.02
 
