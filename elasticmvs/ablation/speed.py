@@ -20,6 +20,7 @@ from elasticmvs.native.structs import Frame, Grid, Matching, Source
 from elasticmvs.pipeline import reconstruct
 from elasticmvs.ply_reader import read_vertices
 from elasticmvs.scene.mvsnet import read_mvsnet_scene
+from elasticmvs.scene.photos import read_image
 from elasticmvs.stereo.pyramid import build_level
 from elasticmvs.synthetic.generate import write_test_scene
 
@@ -77,7 +78,7 @@ def clouds(out: Path, peer: str, seed: int = 9106) -> None:
         subprocess.run([*shlex.split(peer), scene, theirs], check=True)
         reconstruct(scene, ours)
         view = read_mvsnet_scene(scene).views[5]
-        camera, pictures = view.camera.resized(480, 360), [np.asarray(cv2.imread(str(view.photo)))]
+        camera, pictures = view.camera.resized(480, 360), [read_image(view.photo)]
         for cloud in (read_vertices(run / "fused.ply") for run in (theirs, ours)):
             pictures.append(draw_cloud(columns(cloud), columns(cloud, RGB, np.uint8), camera))
     save(picture_grid([pictures], ["one of ten photos", "OpenMVS", "ElasticMVS"])[0], out / "clouds.jpg", dpi=130)
