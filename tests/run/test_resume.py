@@ -172,13 +172,29 @@ def test_two_workers_of_which_one_dies(wrong_poses, tmp_path):
     assert results(tmp_path / "run") == results(wrong_poses[1])
 
 
+KEEPS_ITS_WEIGHTS = """
+import os, sys, numpy, torch
+from elasticmvs.cli.main import main
+
+networks, shared = [], torch.nn.parallel.DistributedDataParallel
+torch.nn.parallel.DistributedDataParallel = lambda own, **how: networks.append(own) or shared(own, **how)
+assert main(sys.argv[1:]) == 0
+numpy.save("worker" + os.environ["RANK"], torch.nn.utils.parameters_to_vector(networks[-1].parameters()).detach())
+"""
+
+
 def test_two_workers_train(rendered, tmp_path):
     (tmp_path / "small.yaml").write_text("{steps: 4, batch: 1, height: 64, width: 64, label_size: 96, device: cpu}")
-    torchrun(tmp_path, "-m", "elasticmvs", "train", "--config", "small.yaml", "--data", rendered[0], "--out", "two")
-    assert command("train", "--config", tmp_path / "small.yaml", "--data", rendered[0], "--out", tmp_path / "one") == 0
+    (tmp_path / "worker.py").write_text(KEEPS_ITS_WEIGHTS)
+    torchrun(tmp_path, "worker.py", "train", "--config", "small.yaml", "--data", rendered[0], "--out", "two")
+    # They draw different samples, so they agree only if they share their gradients.
+    np.testing.assert_array_equal(np.load(tmp_path / "worker0.npy"), np.load(tmp_path / "worker1.npy"))
+    # On one thread, as torchrun's workers are: another count rounds differently, which alone changes the weights.
+    alone = [*ELASTICMVS, "train", "--config", "small.yaml", "--data", rendered[0], "--out", "one"]
+    subprocess.run(alone, cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
     one, two = (read_weights(tmp_path / name / "parts.safetensors")["head.weight"] for name in ("one", "two"))
     assert np.abs(one - two).max() < 0.1  # the same start
-    assert np.mean(one != two) > 0.5  # the second worker's samples count
+    assert np.mean(one != two) > 0.5  # other samples than one worker's
 
 
 def test_two_runs_cannot_share_a_folder(rendered, tmp_path):
