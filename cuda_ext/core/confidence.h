@@ -8,12 +8,16 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 constexpr float kElasticShare = 0.8f;   // c_pho of a plain pixel on its part's plane, at full strength
 constexpr float kElasticFalloff = 2.f;  // of that, per squared pixel off the plane
 constexpr float kStrayPenalty = 0.8f;   // share of its own c_pho that a pixel loses far off the plane
+constexpr float kNarrowAngle = 0.085f;  // radians; sources closer than this leave a coarse match too vague a depth
 
 // c_pho on the elastic window: a plain pixel on the plane of its part's anchors shares their match.
 ELASTICMVS_INLINE float elastic_confidence(const Node& node, const Guide& guide, const Frame& frame, float x, float y) {
-  const float on_plane =
-      falloff(square((node.plane.w - guide.plane.w) * typical_parallax(frame, x, y)) * kElasticFalloff);
-  return greater(node.photo * (1.f - kStrayPenalty * guide.strength * (1.f - on_plane)),
+  const float w = node.plane.w, parallax = typical_parallax(frame, x, y, w);
+  const float on_plane = falloff(square((w - guide.plane.w) * parallax) * kElasticFalloff);
+  const float vagueness =
+      square(square(kNarrowAngle * frame.camera.fx / (w * parallax))) * (1.f - unlike_scale(frame, w));
+  const float photo = greater(photo_of(node), best_photo_of(node) / (1.f + vagueness));
+  return greater(photo * (1.f - kStrayPenalty * guide.strength * (1.f - on_plane)),
                  kElasticShare * guide.strength * on_plane);
 }
 
@@ -54,7 +58,8 @@ ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
   const Vec3 normal = normal_of(node.plane, job.frame.camera, x, y);
   at(job.depth, i, j) = 1.f / node.plane.w;
   at(job.normals, i, j) = normal;
-  const float photo = job.guides.data ? elastic_confidence(node, at(job.guides, i, j), job.frame, x, y) : node.photo;
+  const float photo =
+      job.guides.data ? elastic_confidence(node, at(job.guides, i, j), job.frame, x, y) : photo_of(node);
   at(job.factors, i, j) = {is_masked(nearest(job.frame.colours, x, y)) ? 0.f : photo,
                            geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.reprojection_sigma),
                            smoothness_confidence(job, i, j, normal)};

@@ -33,7 +33,8 @@ struct Span {
 struct Testimony {
   Words cell;
   Lanes expected_w;  // of the point, in the witness
-  Lanes error;       // forward-backward reprojection error, squared
+  Lanes scale;       // its size there, over its size in the reference
+  Lanes error;       // forward-backward reprojection error in the coarser view, squared
   Lanes w;           // of the witness's point, in the reference
   Lanes beyond;      // how far the witness sees past the point, as a share of its depth; -1 if it has none
 };
@@ -48,7 +49,9 @@ ELASTICMVS_INLINE Testimony ask(const Witness& witness, Seen<Lanes> point) {
   const Lanes depth = if_less(outside, 0.5f, if_less(0.f, there.w, gather(map.data, cell), 0.f), 0.f);
   const Lanes w = Lanes(1.f) / if_less(0.f, depth, depth, 1.f);
   const Seen<Lanes> back = carry(witness.link.back, Seen<Lanes>{there.x, there.y, w});
-  return {cell, there.w, square(back.x - point.x) + square(back.y - point.y), back.w, depth * there.w - 1.f};
+  const Lanes scale = there.w / (point.w * witness.footprint);
+  const Lanes error = (square(back.x - point.x) + square(back.y - point.y)) * square(shrink_at(scale));
+  return {cell, there.w, scale, error, back.w, depth * there.w - 1.f};
 }
 
 // 1 or 0.
@@ -85,11 +88,14 @@ ELASTICMVS_FUNCTION void run(const AgreeJob& job, int span_index, int j) {
     const Testimony testimony = ask(witness, point);
     const Lanes agreed = agrees(testimony, agreement), confidence = gather(witness.confidence.data, testimony.cell);
     const Lanes sine_squared = agreed * triangulation(witness.link, job.camera, point);
-    const Lanes weight = agreed * confidence;
+    // A coarser view places the point less well, and at a grazing angle often seems to see through it.
+    const Lanes sharpness = lesser(square(testimony.scale), Lanes(1.f));
+    const Lanes weight = agreed * confidence * sharpness;
     views = views + agreed, widest = greater(sine_squared, widest);
     total = total + weight, total_w = total_w + if_less(0.f, agreed, weight * testimony.w, 0.f);
     support = support + if_less(0.f, agreed, confidence * falloff(testimony.error * kErrorFalloff), 0.f);
-    against = against + if_less(greater(kSeesThrough, agreement.max_depth_error), testimony.beyond, confidence, 0.f);
+    against = against +
+              if_less(greater(kSeesThrough, agreement.max_depth_error), testimony.beyond, confidence * sharpness, 0.f);
   }
   Lanes kept = if_less(0.f, depth, total / total_w, 0.f);
   kept = if_less(float(agreement.min_views) - 0.5f, views, kept, 0.f);

@@ -9,6 +9,14 @@ constexpr float kSteepest = 12.f;  // tangent of the largest tilt from the image
 
 ELASTICMVS_INLINE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 
+ELASTICMVS_INLINE float photo_of(const Node& node) { return float(node.photo) * (1.f / 65535.f); }
+ELASTICMVS_INLINE float best_photo_of(const Node& node) { return float(node.best_photo) * (1.f / 65535.f); }
+
+ELASTICMVS_INLINE Node node_of(Plane plane, float photo, float inherited) {
+  const auto word = [](float share) { return uint16_t(clamp(share, 0.f, 1.f) * 65535.f); };
+  return {plane, word(photo), word(greater(inherited, photo))};
+}
+
 // The same plane, described from a pixel (dx, dy) away.
 ELASTICMVS_INLINE Plane moved(Plane plane, float dx, float dy) {
   return {plane.w + plane.slope_x * dx + plane.slope_y * dy, plane.slope_x, plane.slope_y};

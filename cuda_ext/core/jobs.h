@@ -26,7 +26,8 @@ struct Plane {
 
 struct alignas(16) Node {
   Plane plane;
-  float photo;  // c_pho
+  uint16_t photo;       // c_pho, from 0 to 65535
+  uint16_t best_photo;  // that, or what a coarser level's wider window found on the same plane
 };
 
 // What a node's window says of the surface: the inverse depth where its texture lies.
@@ -88,6 +89,7 @@ using PerSource = float[kMaxSources];
 struct Sources {
   Link<PerSource> link;
   PerSource last_x, last_y;  // of the texels, in pixels
+  PerSource zoom;            // its focal length over the reference's
   PerSource node_columns, node_rows;
   Map<const Texel> texels[kMaxSources];  // all of the reference's step
   Map<const Node> nodes[kMaxSources];    // all of one step; no data before the first geometric pass

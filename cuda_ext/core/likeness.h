@@ -44,4 +44,16 @@ ELASTICMVS_INLINE Look look_at(const Frame& frame, float x, float y) {
   return {at(frame.colours, i, j), frame.parts.data ? at(frame.parts, i, j) : Part{}};
 }
 
+// The largest squared part distance to the four pixels that lie `margin` away.
+ELASTICMVS_INLINE float part_spread(const Map<const Part>& parts, float x, float y, float margin) {
+  const Part part = nearest(parts, x, y);
+  float farthest = 0;
+  for (int side = 0; side < 4; ++side) {
+    const float offset = side & 1 ? margin : -margin;
+    const Part beside = nearest(parts, x + (side & 2 ? 0 : offset), y + (side & 2 ? offset : 0));
+    farthest = greater(farthest, part_distance(part, beside));
+  }
+  return farthest;
+}
+
 }  // namespace elasticmvs::ELASTICMVS_TARGET

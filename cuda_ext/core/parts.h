@@ -8,20 +8,22 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kEdgeMargin = 3.f;         // cells between an anchor and the edge of its part
-constexpr float kInteriorFalloff = 4.f;    // of an anchor's weight, per squared distance to the parts around it
+constexpr float kEdgeMargin = 2.f;         // cells between an anchor and the edge of its part
+constexpr float kInteriorFalloff = 1.5f;   // of an anchor's weight, per squared distance to the parts around it
 constexpr float kAnchorSigma = 1.f;        // cells; the scale of an anchor's c_geo
+constexpr float kInheritedAnchor = 0.07f;  // weight of a match at a coarser level, which places the surface less well
+constexpr float kLeastAnchor = 0.004f;     // weight; lighter ones are left out of a fit
 constexpr float kChanceConfidence = 0.2f;  // noise alone reaches it
 
 constexpr int kFitSamples = 256;
 constexpr int kFitTrials = 16;
 constexpr float kFitReach = 0.55f;         // share of the photo's longer side
 constexpr float kFitPartFalloff = 10.f;    // of an anchor's weight, per squared part distance
-constexpr float kInlierFalloff = 3.f;      // of an anchor's weight, per squared cell off the plane
-constexpr float kEnoughAnchors = 1.5f;     // summed weight at which a fit has half its strength
+constexpr float kInlierFalloff = 6.f;      // of an anchor's weight, per squared cell off the plane
+constexpr float kEnoughAnchors = 0.8f;     // summed weight at which a fit has half its strength
 constexpr float kLeastShare = 0.3f;        // of the part's anchors on the plane, below which the part is not flat
 constexpr float kLeverageFalloff = 0.2f;   // of the strength, as the anchors stop enclosing the pixel
-constexpr float kGuidePartFalloff = 10.f;  // of the strength, per squared part distance to the anchor
+constexpr float kGuidePartFalloff = 15.f;  // of the strength, per squared part distance to the anchor
 
 // The most confident node of a block. Nodes at a part's edge often carry the depth of what lies beyond it.
 ELASTICMVS_FUNCTION void run(const AnchorJob& job, int block_i, int block_j) {
@@ -29,32 +31,29 @@ ELASTICMVS_FUNCTION void run(const AnchorJob& job, int block_i, int block_j) {
   const int span = int(job.anchors.step / job.nodes.step);
   const float margin = kEdgeMargin * frame.texels.step;
   Anchor anchor{};
-  float best = -1.f, best_interior = 0.f, mean_photo = 0.f;
+  float best = -1.f, best_interior = 0.f, mean_photo = 0.f, mean_best = 0.f;
   for (int k = 0; k < 4; ++k) {
     const int i = clamp(block_i * span + (k & 1 ? span / 4 : -span / 4), 0, job.nodes.width - 1);
     const int j = clamp(block_j * span + (k & 2 ? span / 4 : -span / 4), 0, job.nodes.height - 1);
     const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
     const Part part = nearest(frame.parts, x, y);
-    float farthest = 0;
-    for (int side = 0; side < 4; ++side) {
-      const float offset = side & 1 ? margin : -margin;
-      farthest =
-          greater(farthest,
-                  part_distance(part, nearest(frame.parts, x + (side & 2 ? 0 : offset), y + (side & 2 ? offset : 0))));
-    }
+    const float farthest = part_spread(frame.parts, x, y, margin);
     const Node& node = at(job.nodes, i, j);
-    const float interior = falloff(farthest * kInteriorFalloff), rank = (node.photo + 0.1f) * interior;
-    mean_photo += 0.25f * node.photo;
+    const float interior = falloff(farthest * kInteriorFalloff), rank = (photo_of(node) + 0.1f) * interior;
+    mean_photo += 0.25f * photo_of(node), mean_best += 0.25f * best_photo_of(node);
     if (rank > best)
       best = rank, best_interior = interior,
-      anchor = {x, y, node.plane.w, node.photo, part, node.plane.slope_x, node.plane.slope_y};
+      anchor = {x, y, node.plane.w, photo_of(node), part, node.plane.slope_x, node.plane.slope_y};
   }
-  anchor.weight = lesser(anchor.weight, mean_photo);  // the best of four would pass on luck
-  if (frame.sources.nodes[0].data)
-    anchor.weight *=
-        geometric_confidence(frame.sources, {anchor.x, anchor.y, anchor.w}, kAnchorSigma * frame.texels.step);
-  anchor.weight = greater(anchor.weight - kChanceConfidence, 0.f) / (1.f - kChanceConfidence);
-  anchor.weight = square(anchor.weight) * best_interior;
+  const float geometric =
+      frame.sources.nodes[0].data
+          ? geometric_confidence(frame.sources, {anchor.x, anchor.y, anchor.w}, kAnchorSigma * frame.texels.step)
+          : 1.f;
+  const auto beyond_chance = [&](float photo) {
+    return square(greater(photo * geometric - kChanceConfidence, 0.f) / (1.f - kChanceConfidence));
+  };
+  const float own = lesser(anchor.weight, mean_photo);  // the best of four would pass on luck
+  anchor.weight = greater(beyond_chance(own), kInheritedAnchor * beyond_chance(mean_best)) * best_interior;
   at(job.anchors, block_i, block_j) = anchor;
 }
 
@@ -97,7 +96,7 @@ ELASTICMVS_INLINE void collect(Support& support, const FitJob& job, int i, int j
     const float weight = support.weight[k];
     support.dx[count] = support.dx[k], support.dy[count] = support.dy[k];
     support.depth[count] = support.depth[k], support.weight[count] = weight;
-    count += weight > 0.03f, total += weight;
+    count += weight > kLeastAnchor, total += weight;
   }
   for (int k = count; k < count + kLanes; ++k)
     support.dx[k] = support.dy[k] = support.depth[k] = support.weight[k] = 0.f;
@@ -131,7 +130,7 @@ ELASTICMVS_INLINE Plane through_three(const Support& support, Random& random) {
 // The plane that most of a part's anchors lie on, at the position of one anchor.
 ELASTICMVS_FUNCTION void run(const FitJob& job, int i, int j) {
   const Anchor& own = at(job.anchors, i, j);
-  const float cells_per_w = typical_parallax(job.frame, own.x, own.y) / job.frame.texels.step;
+  const float cells_per_w = typical_parallax(job.frame, own.x, own.y, own.w) / job.frame.texels.step;
   const float slope_scale = cells_per_w * job.frame.texels.step;
   Guide& fit = at(job.fits, i, j) = {{own.w, own.slope_x, own.slope_y}, 0.f};
   Support support;
@@ -183,7 +182,7 @@ ELASTICMVS_FUNCTION void run(const GuideJob& job, int i, int j) {
     nearness[k] = greater(1.1f - fabsf(u - float(column)), 0.1f) * greater(1.1f - fabsf(v - float(row)), 0.1f);
     if (options[k].strength > options[leader].strength) leader = k;
   }
-  const float one_cell = job.frame.texels.step / typical_parallax(job.frame, x, y);
+  const float one_cell = job.frame.texels.step / typical_parallax(job.frame, x, y, options[leader].plane.w);
   PlaneMean mean;
   for (int k = 0; k < 4; ++k)
     if (fabsf(options[k].plane.w - options[leader].plane.w) <= one_cell)

@@ -26,7 +26,8 @@ ELASTICMVS_FUNCTION void run(const PoolJob& job, int i, int j) {
   const Frame& frame = job.frame;
   const Map<const Measurement>& measurements = job.measurements;
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step, cell = frame.texels.step;
-  const float cells_per_w = typical_parallax(frame, x, y) / cell, to_cells = 1.f / square(cells_per_w);
+  const float cells_per_w = typical_parallax(frame, x, y, at(job.nodes, i, j).plane.w) / cell,
+              to_cells = 1.f / square(cells_per_w);
   const float cells_per_node = job.nodes.step / cell, slope_scale = cells_per_w * cell;
   const Look centre = look_at(frame, x, y);
   Plane& plane = at(job.nodes, i, j).plane;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "candidates.h"
+#include "inherit.h"
 #include "verdict.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
@@ -61,11 +62,12 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   const Frame& frame = job.frame;
   const Matching& matching = job.matching;
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
-  const float cells_per_w = typical_parallax(frame, x, y) * frame.texels.per_step;
+  const float cells_per_w = typical_parallax(frame, x, y, at(job.nodes, i, j).plane.w) * frame.texels.per_step;
   Node& node = at(job.nodes, i, j);
-  const Site site{i, j, x, y, cells_per_w, 3.f * frame.texels.step, look_at(frame, x, y), node.photo > job.sure_from};
+  const Site site{
+      i, j, x, y, cells_per_w, 3.f * frame.texels.step, look_at(frame, x, y), photo_of(node) > job.sure_from};
   if (is_masked(site.look.colour)) {
-    node.photo = 0.f;
+    node.photo = node.best_photo = 0;
     if (job.measurements.data) at(job.measurements, i, j) = {x, y, node.plane.w, 0.f};
     return;
   }
@@ -78,7 +80,7 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   if (job.edges_only && candidates.count == 1) return;
 
   Window window;
-  open_window(window, frame, matching, x, y);
+  open_window(window, frame, matching, x, y, node.plane.w);
   const Expectation expected(job, site);
   Verdict verdicts[2];
   int best = 0;
@@ -95,8 +97,9 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
       best = 1 - best, best_energy = (verdicts[best].total + kCostFloor) * markup;
   }
   const Measurement measured = measure(verdicts[best], window, frame, kLargestStep / site.cells_per_w);
-  node = {verdicts[best].plane,
-          photo_confidence(verdicts[best], window, frame, measured.information, site.cells_per_w)};
+  const Plane chosen = verdicts[best].plane;
+  const float photo = photo_confidence(verdicts[best], window, frame, measured.information, site.cells_per_w);
+  node = node_of(chosen, photo, inherited_photo(job, site, window, chosen));
   if (job.measurements.data) at(job.measurements, i, j) = measured;
 }
 

@@ -72,13 +72,14 @@ ELASTICMVS_FUNCTION void run(const TrackJob& job, int block_i, int block_j) {
   float best = kLeastTrackedPhoto;
   for (int j = block_j * span; j < lesser((block_j + 1) * span, job.nodes.height); ++j)
     for (int i = block_i * span; i < lesser((block_i + 1) * span, job.nodes.width); ++i)
-      if (at(job.nodes, i, j).photo > best) best = at(job.nodes, i, j).photo, best_i = i, best_j = j;
+      if (photo_of(at(job.nodes, i, j)) > best) best = photo_of(at(job.nodes, i, j)), best_i = i, best_j = j;
   if (!(best > kLeastTrackedPhoto)) return;
 
   Window window;
   Verdict verdict;
   alignas(64) Warps warps;
-  open_window(window, frame, job.matching, float(best_i) * job.nodes.step, float(best_j) * job.nodes.step);
+  open_window(window, frame, job.matching, float(best_i) * job.nodes.step, float(best_j) * job.nodes.step,
+              at(job.nodes, best_i, best_j).plane.w);
   verdict.plane = at(job.nodes, best_i, best_j).plane;
   aim(verdict, warps, window, frame, job.matching);
   at(job.points, block_i, block_j) = {window.x + window.texture_dx, window.y + window.texture_dy,

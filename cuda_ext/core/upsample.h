@@ -35,16 +35,16 @@ ELASTICMVS_FUNCTION void run(const UpsampleJob& job, int i, int j) {
     const float difference =
         colour_distance(own.colour, look.colour) + kColourPerPart * part_distance(own.part, look.part);
     if (difference < least_difference) least_difference = difference, leader = count;
-    parents[count++] = {is_allowed(plane, frame) ? plane : parent.plane, parent.photo};
+    parents[count++] = {is_allowed(plane, frame) ? plane : parent.plane, parent.photo, parent.best_photo};
   });
 
-  const float one_cell = frame.texels.step / typical_parallax(frame, x, y);
+  const float one_cell = frame.texels.step / typical_parallax(frame, x, y, parents[leader].plane.w);
   PlaneMean mean;
-  float photo = 0;
+  float photo = 0, best_photo = 0;
   for (int k = 0; k < count; ++k)
     if (fabsf(parents[k].plane.w - parents[leader].plane.w) <= one_cell)
-      mean.add(parents[k].plane, 1.f), photo += parents[k].photo;
-  at(job.nodes, i, j) = {mean.plane(), photo / mean.weight};
+      mean.add(parents[k].plane, 1.f), photo += photo_of(parents[k]), best_photo += best_photo_of(parents[k]);
+  at(job.nodes, i, j) = node_of(mean.plane(), photo / mean.weight, best_photo / mean.weight);
 }
 
 ELASTICMVS_FUNCTION void run(const SharpenJob& job, int i, int j) {

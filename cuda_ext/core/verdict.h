@@ -17,6 +17,8 @@ constexpr float kRampDoubt = 0.99f;        // under 1, so that a pure ramp divid
 constexpr float kExcessFalloff = 10.f;     // of a view's weight, per cost above the best views'
 constexpr float kMismatchFalloff = 2.f;    // of a view's weight, per 1 - NCC
 constexpr float kStepGain = 1.2f;          // noise in the gradients makes the plain step too short
+constexpr float kUnlikeGeometry = 12.f;    // more geometric weight where the sources differ in scale, and match poorly
+constexpr float kLoneSource = 0.4f;        // the share of c_pho that passes there from the second source to the best
 
 // Keeps the smallest values that it is given, in order.
 template <int kCapacity>
@@ -75,7 +77,8 @@ ELASTICMVS_INLINE void aim(Verdict& verdict, Warps& warps, const Window& window,
     Lanes cost = 0.f;
     if (sources.nodes[0].data) {
       const Lanes cells = round_trip(sources, first, link, here, there) * (1.f / frame.texels.step);
-      cost = lesser(cells, Lanes(kLargestRoundTrip)) * matching.geometric_weight;
+      cost = lesser(cells, Lanes(kLargestRoundTrip)) *
+             (matching.geometric_weight * (1.f + kUnlikeGeometry * window.unlike_scale));
     }
     store(verdict.cost + first, if_less(0.f, seen, cost, kUnseen));
   }
@@ -140,11 +143,11 @@ ELASTICMVS_INLINE float photo_confidence(const Verdict& verdict, const Window& w
     if (verdict.correlation[s] >= second)
       widest = greater(widest, square(verdict.direction[0][s]) + square(verdict.direction[1][s]));
   information /= lesser(square(cells_per_w), widest * square(frame.texels.per_step));
-  const float off_centre = (square(window.texture_dx) + square(window.texture_dy)) / square(frame.texels.step);
   const float ramp = kRampDoubt * ramp_share(window);
-  const float correlation = frame.sources.count > 1 ? 0.5f * (first + second) : first;
-  return clamp((correlation - ramp) / (1.f - ramp), 0.f, 1.f) * falloff(off_centre * kOffCentreFalloff) * information /
-         (information + kUninformed);
+  const float second_share = frame.sources.count > 1 ? 0.5f - kLoneSource * window.unlike_scale : 0.f;
+  const float correlation = first + second_share * (second - first);
+  return clamp((correlation - ramp) / (1.f - ramp), 0.f, 1.f) * falloff(off_centre(window, frame) * kOffCentreFalloff) *
+         information / (information + kUninformed);
 }
 
 // One Gauss-Newton step in w. A source weighs less the further its cost lies above the best ones'.
@@ -172,11 +175,11 @@ ELASTICMVS_FUNCTION void run(const ProbeJob& job, int i, int j) {
   Verdict verdict;
   Node& node = at(job.nodes, i, j);
   const int count = job.frame.sources.count;
-  open_window(window, job.frame, job.matching, float(i) * job.nodes.step, float(j) * job.nodes.step);
+  open_window(window, job.frame, job.matching, float(i) * job.nodes.step, float(j) * job.nodes.step, node.plane.w);
   judge(verdict, window, job.frame, job.matching, node.plane, INFINITY, count);
-  const float cells_per_w = typical_parallax(job.frame, window.x, window.y) * job.frame.texels.per_step;
-  node.photo =
-      photo_confidence(verdict, window, job.frame, measure(verdict, window, job.frame, 0.f).information, cells_per_w);
+  const float cells_per_w = typical_parallax(job.frame, window.x, window.y, node.plane.w) * job.frame.texels.per_step;
+  const float information = measure(verdict, window, job.frame, 0.f).information;
+  node = node_of(node.plane, photo_confidence(verdict, window, job.frame, information, cells_per_w), 0.f);
   for (int s = 0; s < count; ++s) job.costs[size_t(j * job.nodes.width + i) * count + s] = verdict.match[s];
 }
 

@@ -4,6 +4,7 @@
 #include "geometry.h"
 #include "likeness.h"
 #include "plane_fit.h"
+#include "sources.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
@@ -12,13 +13,15 @@ constexpr float kGreyPerTexel = 1.f / 128.f;
 constexpr float kDistanceFalloff = 0.03f;  // of a sample's weight, per squared cell
 constexpr float kWindowPartFalloff = 1.f;  // of a sample's weight, per squared part distance
 constexpr float kBusyTexture = 0.5f;       // share of the window's typical colour difference that widens colour_sigma
+constexpr float kWidening = 8.f;           // of colour_sigma, where the sources differ in scale
+constexpr float kMixedFalloff = 6.f;       // of that, per mean squared part distance in the window
 
 // Denser near the centre, and on even and odd pixels alike, so that neighbouring windows do not all
 // read the same quarter of the photo. elasticmvs/stereo/reference.py repeats it.
 #define ELASTICMVS_PATTERN_X \
-  {0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1}
+  { 0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1 }
 #define ELASTICMVS_PATTERN_Y \
-  {0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1}
+  { 0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1 }
 
 #ifdef __CUDACC__
 static __constant__ float kDevicePattern[2][kSamples] = {ELASTICMVS_PATTERN_X, ELASTICMVS_PATTERN_Y};
@@ -40,19 +43,20 @@ struct alignas(64) Window {
   float grey[kSamples];              // less its mean, times the weight
   // Per pixel, times the weight, less the part that a change of gain or offset would explain.
   float gradient_x[kSamples], gradient_y[kSamples];
-  float x, y, mean, variance, noise;
+  float x, y, mean, variance, noise, unlike_scale;
   float structure[3];            // weighted sums of the gradient's xx, xy and yy
   float texture_dx, texture_dy;  // where the gradients lie
 };
 
-ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const Matching& matching, float x, float y) {
+ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const Matching& matching, float x, float y,
+                                     float w) {
   const Map<const Texel>& image = frame.texels;
   const float column = float(nearest_column(image, x)), row = float(nearest_row(image, y));
   const float last_column = float(image.width - 1), last_row = float(image.height - 1);
   const Look centre = look_at(frame, x, y);
   const float colour_sigma = matching.colour_sigma;
   alignas(64) float remoteness[kSamples];
-  Lanes closeness = 0.f;
+  Lanes closeness = 0.f, mixed = 0.f;
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes u = clamp<Lanes>(pattern(0, k) + column, 0.f, last_column);
     const Lanes v = clamp<Lanes>(pattern(1, k) + row, 0.f, last_row);
@@ -64,8 +68,10 @@ ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const M
     const Words above = gather_words(image.data, cell_index(i, truncate(greater(v - 1.f, Lanes(0.f))), image.width));
     const Lanes difference = colour_distance(frame.colours, cell, centre.colour);
     Lanes remote = (square(pattern(0, k)) + square(pattern(1, k))) * kDistanceFalloff;
-    if (frame.parts.data)
-      remote = mul_add(part_distance(frame.parts.data, cell, centre.part), kWindowPartFalloff, remote);
+    if (frame.parts.data) {
+      const Lanes apart = part_distance(frame.parts.data, cell, centre.part);
+      remote = mul_add(apart, kWindowPartFalloff, remote), mixed = mixed + apart;
+    }
     store(remoteness + k, remote);
     const Lanes grey = bit_field<0, 16>(here);
     const Lanes gx = (bit_field<0, 16>(right) - bit_field<0, 16>(left)) * (0.5f / image.step);
@@ -77,7 +83,10 @@ ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const M
   }
   // The harmonic mean is wide in busy texture, and stays narrow where half the window is plain.
   const float typical = float(kSamples) / sum(closeness) - colour_sigma;
-  const float per_difference = 1.f / (colour_sigma + kBusyTexture * typical);
+  // Samples of one colour differ only in the finest texture, which a source of another scale does not share.
+  window.unlike_scale = unlike_scale(frame, w);
+  const float widening = kWidening * window.unlike_scale * falloff(sum(mixed) * (kMixedFalloff / kSamples));
+  const float per_difference = 1.f / ((colour_sigma + kBusyTexture * typical) * (1.f + widening));
   Lanes total = 0.f, grey_total = 0.f, gx_total = 0.f, gy_total = 0.f;
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes weight = falloff(load(window.weight + k) * per_difference + load(remoteness + k));
@@ -118,6 +127,11 @@ ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const M
   const float per_energy = 1.f / (sums[0] + sums[2] + 1e-6f);
   for (int k = 0; k < 3; ++k) window.structure[k] = sums[k];
   window.texture_dx = sums[3] * per_energy, window.texture_dy = sum(at_y) * per_energy;
+}
+
+// Squared cells from the window's centre to its texture.
+ELASTICMVS_INLINE float off_centre(const Window& window, const Frame& frame) {
+  return (square(window.texture_dx) + square(window.texture_dy)) * square(frame.texels.per_step);
 }
 
 // The share of the window's variance that a linear ramp explains. A ramp correlates with itself at any depth.

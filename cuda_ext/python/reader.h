@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <cmath>
 #include <cstring>
 #include <string>
 #include <type_traits>
@@ -155,6 +156,10 @@ class Reader {
     sources.node_columns[s] = float(nodes.width), sources.node_rows[s] = float(nodes.height);
     sources.last_x[s] = s < sources.count ? float(texels.width - 1) * texels.step : -1.f;
     sources.last_y[s] = float(texels.height - 1) * texels.step;
+    const auto& m = one.there.row;  // K' R K^-1, whose determinant is the squared zoom
+    const auto cofactor = [&](int a, int b) { return double(m[1][a]) * m[2][b] - double(m[1][b]) * m[2][a]; };
+    sources.zoom[s] =
+        float(std::sqrt(std::fabs(m[0][0] * cofactor(1, 2) - m[0][1] * cofactor(0, 2) + m[0][2] * cofactor(0, 1))));
     if (s >= sources.count) return;
     const float x = one.back.row[0][3], y = one.back.row[1][3], z = one.back.row[2][3];  // the epipole
     const float terms[4] = {z * z, -2 * x * z, -2 * y * z, x * x + y * y};

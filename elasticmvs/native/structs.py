@@ -7,6 +7,12 @@ from elasticmvs.arrays import Array, DeviceArray
 MAX_SOURCES = 16
 
 
+def photo_of(nodes: Array) -> Array:
+    """c_pho, from nodes (..., 4): inverse depth, its two slopes, and a word that holds two 16-bit confidences."""
+    photo: Array = nodes.view("uint16")[..., 6] / 65535
+    return photo
+
+
 @dataclass(frozen=True)
 class Grid:
     """Cell (i, j) of `values` (height, width, channels) lies at pixel (i * step, j * step)."""

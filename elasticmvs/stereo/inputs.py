@@ -10,6 +10,7 @@ from elasticmvs.native.structs import Grid
 from elasticmvs.scene.photos import load_masked
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.pyramid import Level, build_level, part_bytes
+from elasticmvs.stereo.vignetting import NONE, Vignetting
 from elasticmvs.workspace import Workspace, key_of
 
 Embed = Callable[[Array], tuple[Array, int]]
@@ -51,10 +52,11 @@ class Inputs:
     def photo(self, index: int) -> Array:
         return cv2.cvtColor(self.scratch.read("photos", self.keys[index]), cv2.COLOR_BGRA2BGR)
 
-    def level(self, index: int, step: int) -> Level:
+    def level(self, index: int, step: int, vignetting: Vignetting = NONE) -> Level:
         key, backend = self.keys[index], self.space.backend
         return self.scratch.cached(
-            (f"level{step}", key), lambda: build_level(self.scratch.read("photos", key), step, backend)
+            (f"level{step}", key, vignetting),
+            lambda: build_level(self.scratch.read("photos", key), step, backend, vignetting),
         )
 
     def parts(self, index: int, parts: Parts) -> Grid:

@@ -20,6 +20,7 @@ from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.poses import epipolar_offsets
 from elasticmvs.stereo.schedule import Pass
 from elasticmvs.stereo.view_pass import ViewPass
+from elasticmvs.stereo.vignetting import NONE, Vignetting
 from elasticmvs.workspace import Workspace, key_of
 
 BEYOND = 0.1  # share of the range of inverse depth
@@ -42,6 +43,7 @@ class Plan:
     parts: Parts | None
     tracked: bool
     keys: list[str]  # per view, of its result
+    vignetting: Vignetting = NONE
 
 
 class Passes:
@@ -50,15 +52,17 @@ class Passes:
         self.plans: list[Plan] = []
         self.done = 0.0
 
-    def plan_next(self, views: Sequence[View], parts: Parts | None, tracked: bool) -> Plan:
+    def plan_next(
+        self, views: Sequence[View], parts: Parts | None, tracked: bool, vignetting: Vignetting = NONE
+    ) -> Plan:
         stage, before = self.stages[len(self.plans)], self.plans[-1].keys if self.plans else self.inputs.keys
-        shared = key_of(stage, self.options, self.seed, parts and parts.key, tracked, len(self.stages))
+        shared = key_of(stage, self.options, self.seed, parts and parts.key, tracked, vignetting, len(self.stages))
         own = [
             key_of(key, view.name, view.camera.numbers, view.depth_range)
             for key, view in zip(before, views, strict=True)
         ]
         keys = [key_of(shared, own[k], [own[source] for source in self.matched(view)]) for k, view in enumerate(views)]
-        self.plans.append(Plan(stage, views, parts, tracked, keys))
+        self.plans.append(Plan(stage, views, parts, tracked, keys, vignetting))
         return self.plans[-1]
 
     def matched(self, view: View) -> tuple[int, ...]:
@@ -135,10 +139,14 @@ class Passes:
         view, step, backend = plan.views[index], plan.stage.image_step, self.space.backend
         assert view.depth_range
         sources = [
-            Source(view.camera.link_to(plan.views[other].camera), self.inputs.level(other, step).texels, None)
+            Source(
+                view.camera.link_to(plan.views[other].camera),
+                self.inputs.level(other, step, plan.vignetting).texels,
+                None,
+            )
             for other in self.matched(view)
         ]
-        level, parts = self.inputs.level(index, step), None
+        level, parts = self.inputs.level(index, step, plan.vignetting), None
         if plan.parts:
             parts = Grid(backend.empty(*level.colours.values.shape[:2], 8, dtype="uint8"), step)
             backend.kernels.sharpen(level.colours, self.inputs.parts(index, plan.parts), parts)

@@ -1,18 +1,22 @@
-"""PatchMatch from coarse to fine, with the poses and the sources reviewed between passes."""
+"""PatchMatch from coarse to fine, with the poses, the sources and the lens reviewed between passes."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from elasticmvs.arrays import Array
 from elasticmvs.scene.sources import has_baseline, nearby_views
 from elasticmvs.scene.view import View
+from elasticmvs.stereo import vignetting
 from elasticmvs.stereo.inputs import Inputs, Parts
 from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.passes import Deliver, Passes
 from elasticmvs.stereo.poses import adjust, corrected, needs_correcting
+from elasticmvs.stereo.pyramid import TEXELS_PER_GREY
 from elasticmvs.stereo.schedule import plan_passes
 from elasticmvs.stereo.selection import rank_sources
 from elasticmvs.workspace import Workspace, key_of
@@ -32,6 +36,7 @@ class PatchMatch:
         self.passes = Passes(self.inputs, self.stages, options, seed, space)
         self.given, self.corrections = [view.camera for view in views], np.zeros((len(views), 6))
         self.everyone = range(len(views))
+        self.vignetting = vignetting.NONE
 
     @property
     def keys(self) -> list[str]:
@@ -46,13 +51,15 @@ class PatchMatch:
         """Goes on until `passes_left` remain, and delivers the maps as they are then, but for those that are done."""
         stop = len(self.stages) - passes_left
         for number in range(len(self.passes.plans), stop):
-            plan = self.passes.plan_next(self.views, self.parts, self.checks_poses(number))
+            plan = self.passes.plan_next(self.views, self.parts, self.checks_poses(number), self.vignetting)
             if number + 1 == stop:
                 self.passes.compute(number, self.space.lacking(is_done, self.everyone), deliver)
             if plan.tracked and (self.moved_poses or self.poses_are_wrong(number)):
                 self.correct_poses(number)
             if number == 0 and self.options.choose_sources:
                 self.choose_sources()
+            if number == 0:
+                self.find_vignetting()
 
     def checks_poses(self, number: int) -> bool:
         """Once per level, and after every pass when they prove wrong. The last two passes settle on the result."""
@@ -104,3 +111,27 @@ class PatchMatch:
             replace(view, sources=tuple(group[place] for place in ranked) or view.sources)
             for view, group, ranked in zip(views, known, ranks, strict=True)
         ]
+
+    def find_vignetting(self) -> None:
+        views, space, plan = self.views, self.space, self.passes.plans[0]
+        sampled = self.everyone[:: math.ceil(len(views) / vignetting.SAMPLED_VIEWS)]
+        groups = [[index, *self.passes.matched(views[index])] for index in sampled]
+        key = key_of("vignetting", [[(plan.keys[k], views[k].camera.numbers) for k in group] for group in groups])
+
+        def compare(group: list[int]) -> list[Array]:
+            download, step = space.backend.download, plan.stage.image_step
+            planes = [download(self.passes.planes(0, k).values) for k in group]
+            greys = [download(self.inputs.level(k, step).texels.values)[..., 0] / TEXELS_PER_GREY for k in group]
+            return vignetting.compare([views[k] for k in group], planes, plan.stage.node_step, greys, step)
+
+        def fit() -> list[float]:
+            return list(vignetting.fit([pair for group in groups for pair in compare(group)]))
+
+        if space.team.decide(lambda: space.scratch.recall(key) is None):
+            needed = sorted({index for group in groups for index in group})
+            self.passes.ensure(0, needed)
+            self.inputs.prepare(needed, [], None)
+        square, fourth = space.team.decide(lambda: space.scratch.fact(key, fit))
+        self.vignetting = square, fourth
+        if self.vignetting != vignetting.NONE:
+            log.info("The lens darkens the corners by %.0f%%; allowing for it", -100 * math.expm1(square + fourth))

@@ -8,6 +8,7 @@ import numpy as np
 from elasticmvs.arrays import Array
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Grid
+from elasticmvs.stereo.vignetting import NONE, Vignetting, evening_gains
 
 TEXELS_PER_GREY = 128  # 15 bits keep the faint texture that averaging uncovers
 
@@ -22,11 +23,13 @@ class Level:
         return int(self.texels.values.nbytes + self.colours.values.nbytes)
 
 
-def build_level(photo: Array, step: int, backend: Backend) -> Level:
+def build_level(photo: Array, step: int, backend: Backend, vignetting: Vignetting = NONE) -> Level:
     """From a photo in uint8 BGR or BGRA. pyrDown centres cell i on cell 2 i of the level below."""
     grey = cv2.cvtColor(np.multiply(photo, TEXELS_PER_GREY, dtype=np.uint16), cv2.COLOR_BGRA2GRAY)
     for _ in range(step.bit_length() - 1):
         grey, photo = cv2.pyrDown(grey), cv2.pyrDown(photo)
+    if vignetting != NONE:
+        grey = cv2.multiply(grey, evening_gains(vignetting, *grey.shape[::-1]), dtype=cv2.CV_16U)
     texels = cv2.merge([grey, np.concatenate([grey[1:], grey[-1:]])]).view(np.int16)
     colours = photo if photo.shape[2] == 4 else cv2.cvtColor(photo, cv2.COLOR_BGR2BGRA)
     return Level(Grid(backend.upload(texels), step), Grid(backend.upload(colours), step))

@@ -24,6 +24,8 @@ PART_FALLOFF = 1.0
 UNINFORMED = 0.1
 RAMP_DOUBT = 0.99
 EXCESS_FALLOFF, MISMATCH_FALLOFF = 10.0, 2.0
+SPREAD_WEIGHT, HALF_SPREAD, LEAST_SHRINK = 8.0, 0.4, 0.15
+WIDENING, MIXED_FALLOFF, LONE_SOURCE = 8.0, 6.0, 0.4
 
 
 @dataclass(frozen=True)
@@ -94,16 +96,28 @@ def on_plane(directions: Tensor, point: Tensor, normal: Tensor) -> Tensor:
     return directions * (point * normal).sum(-1, keepdim=True) / (directions * normal).sum(-1, keepdim=True)
 
 
-def open_window(photo: Photo, colour_sigma: float) -> Window:
+def scale_spread(surface: Surface, sources: Sequence[Camera]) -> Tensor:
+    """The mean square of the sources' steps along the view's axis, as shares of the depth."""
+    steps = torch.tensor([(source.centre - surface.camera.centre) @ surface.camera.axis for source in sources])
+    return steps.square().mean() / surface.depth**2
+
+
+def unlike_scale(surface: Surface, sources: Sequence[Camera]) -> Tensor:
+    return 1 - 1 / (1 + (scale_spread(surface, sources) / HALF_SPREAD) ** 2)
+
+
+def open_window(photo: Photo, colour_sigma: float, surface: Surface, sources: Sequence[Camera]) -> Window:
     camera, pattern = photo.camera, torch.tensor([PATTERN_X, PATTERN_Y]).T
     pixels = (torch.from_numpy(camera.pixel_grid())[:, :, None] + pattern).clamp(min=0).minimum(last_pixel(camera))
     x, y = pixels.long().unbind(-1)
     differences = (photo.colour[y, x] - photo.colour[:, :, None]).abs().sum(-1)
     typical = 1 / (1 / (differences + colour_sigma)).mean(-1, keepdim=True) - colour_sigma
-    unlike = differences / (colour_sigma + BUSY_TEXTURE * typical) + DISTANCE_FALLOFF * (pattern**2).sum(-1)
+    apart = torch.zeros_like(differences)
     if photo.parts is not None:
-        unlike += PART_FALLOFF * (photo.parts[y, x] - photo.parts[:, :, None]).square().clamp(max=1).sum(-1)
-    weights = falloff(unlike)
+        apart = (photo.parts[y, x] - photo.parts[:, :, None]).square().clamp(max=1).sum(-1)
+    widening = WIDENING * unlike_scale(surface, sources) * falloff(MIXED_FALLOFF * apart.mean(-1))
+    sigma = (colour_sigma + BUSY_TEXTURE * typical) * (1 + widening[..., None])
+    weights = falloff(differences / sigma + DISTANCE_FALLOFF * (pattern**2).sum(-1) + PART_FALLOFF * apart)
     return Window(photo, pixels, weights / weights.sum(-1, keepdim=True))
 
 
@@ -180,6 +194,7 @@ def information(
     # Disparity is that of the typical source, or of the best two if theirs is less.
     far_away = Surface(surface.camera, torch.full_like(variance, 1e7), rays(surface.camera, window.pixels[:, :, 0]))
     typical = torch.stack([slide(far_away, source).square().sum(-1) for source in sources]).mean(0)
+    typical /= 1 + SPREAD_WEIGHT * scale_spread(surface, sources)
     second = torch.cat([correlations, torch.zeros_like(costs[:1]).expand(2, -1, -1)]).topk(2, dim=0).values[1]
     widest = (slides.square().sum(-1) * ((correlations >= second) & (costs < UNSEEN))).amax(0)
     return per_w / typical.minimum(widest + 1e-30)
@@ -188,23 +203,28 @@ def information(
 def photo_confidence(window: Window, surface: Surface, sources: Sequence[Photo], noise: float) -> Tensor:
     """c_pho, before any geometric term."""
     costs, correlations = zip(*(match_window(window, source, surface, noise) for source in sources), strict=True)
-    known = information(
-        window, surface, [source.camera for source in sources], torch.stack(costs), torch.stack(correlations), noise
-    )
-    best = mean_of_best_two([correlation.clamp(0, 1) for correlation in correlations])
+    cameras, matched = [source.camera for source in sources], torch.stack(correlations).clamp(0, 1)
+    known = information(window, surface, cameras, torch.stack(costs), torch.stack(correlations), noise)
+    best = mean_of_best_two(list(matched)).lerp(matched.amax(0), 2 * LONE_SOURCE * unlike_scale(surface, cameras))
     ramp = RAMP_DOUBT * ramp_share(window, noise)
     return ((best - ramp) / (1 - ramp)).clamp(min=0) * centredness(window) * known / (known + UNINFORMED)
 
 
 def reprojection_error(surface: Surface, source: Surface) -> Tensor:
-    """Into the source, onto the plane of its nearest pixel, and back. Infinite where the source does not see it."""
+    """Into the source, onto the plane of its nearest pixel, and back, in the coarser view's pixels.
+
+    It is infinite where the source does not see the point.
+    """
     centres = torch.from_numpy(surface.camera.pixel_grid())
     there = into(source.camera, surface.camera, rays(surface.camera, centres) * surface.depth[..., None])
     nearest = project(source.camera, there).round().clamp(min=0).minimum(last_pixel(source.camera))
     x, y = nearest.long().unbind(-1)
     theirs = on_plane(there, rays(source.camera, nearest) * source.depth[y, x, None], source.normals[y, x])
     back = project(surface.camera, into(surface.camera, source.camera, theirs))
-    return (back - centres).square().sum(-1).sqrt().where(in_view(source.camera, there), torch.inf)
+    scale = source.camera.focal / there[..., 2] / (surface.camera.focal / surface.depth)
+    return ((back - centres).square().sum(-1).sqrt() * (scale**2).clamp(LEAST_SHRINK, 1)).where(
+        in_view(source.camera, there), torch.inf
+    )
 
 
 def geometric_confidence(surface: Surface, sources: Sequence[Surface], sigma: float) -> Tensor:

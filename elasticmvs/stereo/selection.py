@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from elasticmvs.arrays import Array
+from elasticmvs.native.structs import photo_of
 from elasticmvs.scene.camera import Camera
 from elasticmvs.scene.sources import angle_score, likeness_and_angles
 from elasticmvs.scene.view import View
@@ -28,7 +29,7 @@ def lattice(view: View, nodes: Array, step: int) -> tuple[Array, Array]:
     rows, columns = np.mgrid[stride // 2 : nodes.shape[0] : stride, stride // 2 : nodes.shape[1] : stride].reshape(
         2, -1
     )
-    w, matched = nodes[rows, columns, 0].astype(float), nodes[rows, columns, 3] > CONFIDENT
+    w, matched = nodes[rows, columns, 0].astype(float), photo_of(nodes)[rows, columns] > CONFIDENT
     in_range = w * view.depth_range[1] > 1
     matched &= in_range
     w[~matched] = np.median(w[matched] if matched.any() else w)
@@ -39,7 +40,8 @@ def lattice(view: View, nodes: Array, step: int) -> tuple[Array, Array]:
 def visible(points: Array, matched: Array, camera: Camera, nodes: Array, step: int) -> Array:
     pixels, depth = camera.project(points)
     cells = np.rint(pixels / step).clip(0, np.subtract(nodes.shape[1::-1], 1)).astype(int)
-    w, _, _, photo = nodes[cells[:, 1], cells[:, 0]].T
+    found = nodes[cells[:, 1], cells[:, 0]]
+    w, photo = found[:, 0], photo_of(found)
     seen: Array = camera.sees(points) & ~(matched & (photo > CONFIDENT) & (w * depth > 1 + HIDDEN_FROM))
     return seen
 

@@ -30,7 +30,7 @@ def matching_for(options: StereoOptions, stage: Pass) -> Matching:
 
 
 class ViewPass:
-    """`nodes` holds the planes: (rows, columns, 4) of inverse depth, its two slopes, and c_pho."""
+    """`nodes` holds the planes: (rows, columns, 4); see `photo_of`."""
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ from elasticmvs.stereo.pyramid import build_level, part_bytes
 from elasticmvs.stereo.schedule import Pass
 from elasticmvs.stereo.self_check import check_against
 from elasticmvs.stereo.view_pass import matching_for
-from elasticmvs.synthetic.render import render
+from elasticmvs.synthetic.render import look_at, render
 
 OPTIONS = StereoOptions().filled_from("default")
 
@@ -46,8 +46,9 @@ class Posed:
 
 @pytest.fixture(scope="module")
 def views():
-    """The last has another size."""
-    return [Posed(camera, seed) for seed, camera in enumerate([*cameras(4, 81, 60), cameras(5, 90, 50)[4]])]
+    """The fifth has another size. The last two stand far behind, and the last has a wider lens."""
+    behind = [look_at((0.5, -5, 0.3), (0, 0, 0), 90, 81, 60), look_at((-0.8, -6.5, 0), (0, 0, 0), 70, 81, 60)]
+    return [Posed(camera, seed) for seed, camera in enumerate([*cameras(4, 81, 60), cameras(5, 90, 50)[4], *behind])]
 
 
 def frame_of(own, others, backend):
@@ -65,7 +66,7 @@ def assert_close(found, expected, tolerance):
     assert expected.std() > 10 * tolerance
 
 
-@pytest.mark.parametrize("chosen", [[1], [1, 2, 3, 4], [1, 2, 3] * 3 + [4]], ids=len)
+@pytest.mark.parametrize("chosen", [[1], [1, 5, 6], [1, 2, 3, 4], [1, 2, 3] * 3 + [4]], ids=len)
 def test_costs_and_confidence(backend, views, chosen):
     own, others = views[0], [views[index] for index in chosen]
     frame, size = frame_of(own, others, backend), own.nodes.shape[:2]
@@ -75,7 +76,7 @@ def test_costs_and_confidence(backend, views, chosen):
     backend.kernels.confidence(frame, Grading(0.3, math.radians(25)), nodes, maps)
     costs, depth, normals, factors = map(backend.download, (costs, *maps))
 
-    window = reference.open_window(own.reference, OPTIONS.colour_sigma)
+    window = reference.open_window(own.reference, OPTIONS.colour_sigma, own.surface, [o.camera for o in others])
     matches = [reference.match_window(window, other.reference, own.surface, OPTIONS.noise) for other in others]
     assert_close(costs, torch.stack([cost for cost, _ in matches], -1), 3e-3)
     assert_close(depth, own.surface.depth, 1e-5)
@@ -89,10 +90,11 @@ def test_costs_and_confidence(backend, views, chosen):
     assert_close(factors[..., 2], reference.smoothness_confidence(own.surface.normals, math.radians(25)), 1e-4)
 
 
-def test_parts_weight_the_window(backend, views):
-    own, other = views[:2]
+@pytest.mark.parametrize("source, variety", [(1, 1.0), (5, 0.15)], ids=["beside", "behind"])
+def test_parts_weight_the_window(backend, views, source, variety):
+    own, other = views[0], views[source]
     size, photo = own.nodes.shape[:2], own.reference
-    parts = part_bytes(unit_length(np.random.default_rng(0).normal(0.5, 1, (*size, 8)).astype(np.float32)))
+    parts = part_bytes(unit_length(np.random.default_rng(0).normal(0.5, variety, (*size, 8)).astype(np.float32)))
     frame, costs = (
         replace(frame_of(own, [other], backend), parts=Grid(backend.upload(parts), 1)),
         backend.empty(*size, 1),
@@ -100,7 +102,9 @@ def test_parts_weight_the_window(backend, views):
     backend.kernels.probe(
         frame, matching_for(OPTIONS, Pass(1, 1, 1, 0)), Grid(backend.upload(own.nodes.copy()), 1), costs
     )
-    window = reference.open_window(replace(photo, parts=torch.from_numpy(parts / 127)), OPTIONS.colour_sigma)
+    window = reference.open_window(
+        replace(photo, parts=torch.from_numpy(parts / 127)), OPTIONS.colour_sigma, own.surface, [other.camera]
+    )
     expected = reference.match_window(window, other.reference, own.surface, OPTIONS.noise)[0]
     assert_close(backend.download(costs)[..., 0], expected, 3e-3)
 

@@ -3,7 +3,19 @@
 import cv2
 import numpy as np
 import pytest
-from helpers import FOCAL, PATTERN, PIXEL, cameras, columns, distance_to, read_cloud, read_pfm, wall, workspace
+from helpers import (
+    FOCAL,
+    PATTERN,
+    PIXEL,
+    cameras,
+    columns,
+    distance_to,
+    edit_photos,
+    read_cloud,
+    read_pfm,
+    wall,
+    workspace,
+)
 
 from elasticmvs import Options, StereoOptions, pipeline, reconstruct
 from elasticmvs.scene.mvsnet import read_mvsnet_scene
@@ -86,3 +98,17 @@ def test_far_candidates_come_from_the_pixels_own_part(plain_wall, backend, tmp_p
     np.testing.assert_array_equal(part[y, x], part[2 * rows, 2 * cols])
     assert part[y, x].any()
     assert np.mean(np.hypot(x - 2 * cols, y - 2 * rows) > 30) > 0.2
+
+
+def test_texture_that_shows_only_at_a_coarse_level_is_kept_with_parts(tmp_path):
+    """The wall is curved, so that no plane of a part can stand in for the match."""
+    faint = Material((0.5, 0.5, 0.5), 0.025, 4 * PIXEL, glows=True)
+    world, random = World([(Sphere((0, 4, 0), (4,) * 3), faint)], lamp=(-1, -4, 2)), np.random.default_rng(0)
+    write_scene(tmp_path, world, cameras(5, 483, 360))
+    edit_photos(tmp_path, lambda photo: (photo + random.normal(0, 2, (360, 483, 1))).round().astype(np.uint8))
+    shares = []
+    for embed in (None, red_is_another_part):
+        reconstruct(tmp_path, tmp_path / "run", Options(parts="off"), embed=embed)
+        shares.append(np.mean(read_pfm(tmp_path / "run/confidence/00000000.pfm") > 0.3))
+    assert shares[0] < 0.1 and shares[1] > 0.6
+    assert np.mean(distance_to(world, columns(read_cloud(tmp_path / "run"))) < 2 * PIXEL) > 0.95

@@ -1,0 +1,47 @@
+// The elastic window across the pyramid. Faint texture that drowns in noise at full size shows at a coarser level,
+// whose window is wider. A node keeps that match for as long as it keeps its plane, if the wider window lay in its
+// part.
+#pragma once
+
+#include "candidates.h"
+#include "window.h"
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+constexpr float kInherited = 0.97f;    // share that outlasts a sweep
+constexpr float kAboveAround = 1.1f;   // how far it may exceed that of the nodes around
+constexpr float kMovedFalloff = 0.5f;  // of it, per squared cell that the plane moves
+constexpr float kPlainGrey = 3.f;      // standard deviation above which a window speaks for itself
+constexpr float kUnlikeGrey = 15.f;    // more of that, where the sources differ in scale
+constexpr float kCoarseRadius = 6.f;   // cells
+constexpr float kSamePart = 0.1f;      // squared part distance that costs nothing within that radius
+constexpr float kOtherPartFalloff = 5.f;
+constexpr float kNoiseOffCentre = 2.f;    // squared cells; noise alone puts a window's texture so far to one side
+constexpr float kSidewaysFalloff = 0.2f;  // beyond that, the wider window matched something beside the pixel
+
+// A lucky match is a small patch, and a real one is wide. The distance is odd, so these nodes are not being updated.
+ELASTICMVS_INLINE float best_photo_around(const Map<Node>& nodes, const Site& site) {
+  constexpr int kDistance = 5;
+  float total = 0, count = 1e-6f;
+  for (int side = 0; side < 4; ++side) {
+    const int offset = side & 1 ? kDistance : -kDistance;
+    const int i = site.i + (side & 2 ? 0 : offset), j = site.j + (side & 2 ? offset : 0);
+    if (contains(nodes, i, j)) total += best_photo_of(at(nodes, i, j)), count += 1.f;
+  }
+  return total / count;
+}
+
+ELASTICMVS_INLINE float inherited_photo(const SweepJob& job, const Site& site, const Window& window, Plane now) {
+  const Frame& frame = job.frame;
+  const Node& before = at(job.nodes, site.i, site.j);
+  if (!frame.parts.data || !frame.sources.nodes[0].data) return 0.f;
+  const auto beyond = [](float value, float allowed) { return greater(value - allowed, 0.f); };
+  const float texture = window.variance * square(kGreyPerTexel / (kPlainGrey + kUnlikeGrey * window.unlike_scale));
+  const float spread = part_spread(frame.parts, site.x, site.y, kCoarseRadius * frame.texels.step);
+  return lesser(best_photo_of(before), kAboveAround * best_photo_around(job.nodes, site)) * kInherited *
+         falloff(beyond(texture, 1.f) + beyond(spread, kSamePart) * kOtherPartFalloff +
+                 beyond(off_centre(window, frame), kNoiseOffCentre) * kSidewaysFalloff +
+                 square(separation(now, before.plane, site)) * kMovedFalloff);
+}
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET
