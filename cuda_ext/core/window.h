@@ -19,9 +19,9 @@ constexpr float kMixedFalloff = 6.f;       // of that, per mean squared part dis
 // Denser near the centre, and on even and odd pixels alike, so that neighbouring windows do not all
 // read the same quarter of the photo. elasticmvs/stereo/reference.py repeats it.
 #define ELASTICMVS_PATTERN_X \
-  { 0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1 }
+  {0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1}
 #define ELASTICMVS_PATTERN_Y \
-  { 0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1 }
+  {0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1}
 
 #ifdef __CUDACC__
 static __constant__ float kDevicePattern[2][kSamples] = {ELASTICMVS_PATTERN_X, ELASTICMVS_PATTERN_Y};

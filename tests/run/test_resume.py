@@ -97,7 +97,7 @@ def test_a_change_leaves_unconnected_views_alone(tmp_path, visits, changed):
     new = {"photo": {"photo": taken[0].photo // 2}, "camera": {"camera": corrected(taken[0].camera, np.full(6, 1e-4))}}
     scene = write_colmap(tmp_path / "after", [replace(taken[0], **new[changed]), *taken[1:]])
     reconstruct(scene, tmp_path / "run")
-    assert {name for _, name in visits} == {"0", "1", "2"}
+    assert {name for number, name in visits if number} == {"0", "1", "2"}  # the first pass also measures the lens
     reconstruct(scene, tmp_path / "fresh")
     assert results(tmp_path / "run") == results(tmp_path / "fresh")
 
