@@ -56,7 +56,9 @@ ELASTICMVS_INLINE Donor along_ray(const SweepJob& job, const Site& site, int sid
   int best = -1;
   for (int n = 0, distance = ring ? (1 << (2 * ring - 1)) + 1 : 1; n < (ring ? 4 : 1); ++n, distance += 1 << ring) {
     const int i = site.i + di * distance, j = site.j + dj * distance;
-    if (contains(job.nodes, i, j)) best = greater(best, at(job.nodes, i, j).best_photo << 8 | distance);
+    if (!contains(job.nodes, i, j)) continue;
+    const Node& node = at(job.nodes, i, j);
+    best = greater(best, greater(node.photo, node.best_photo) << 8 | distance);
   }
   if (best < 0) return {};
   const int i = site.i + di * (best & 255), j = site.j + dj * (best & 255);

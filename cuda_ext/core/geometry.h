@@ -12,9 +12,9 @@ ELASTICMVS_INLINE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z
 ELASTICMVS_INLINE float photo_of(const Node& node) { return float(node.photo) * (1.f / 65535.f); }
 ELASTICMVS_INLINE float best_photo_of(const Node& node) { return float(node.best_photo) * (1.f / 65535.f); }
 
-ELASTICMVS_INLINE Node node_of(Plane plane, float photo, float inherited) {
+ELASTICMVS_INLINE Node node_of(Plane plane, float photo, float best_photo) {
   const auto word = [](float share) { return uint16_t(clamp(share, 0.f, 1.f) * 65535.f); };
-  return {plane, word(photo), word(greater(inherited, photo))};
+  return {plane, word(photo), word(best_photo)};
 }
 
 // The same plane, described from a pixel (dx, dy) away.

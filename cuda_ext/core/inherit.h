@@ -1,6 +1,5 @@
 // The elastic window across the pyramid. Faint texture that drowns in noise at full size shows at a coarser level,
-// whose window is wider. A node keeps that match for as long as it keeps its plane, if the wider window lay in its
-// part.
+// whose window is wider. If that window lay within a node's part, the node keeps its match while it keeps its plane.
 #pragma once
 
 #include "candidates.h"
@@ -13,11 +12,11 @@ constexpr float kAboveAround = 1.1f;   // how far it may exceed that of the node
 constexpr float kMovedFalloff = 0.5f;  // of it, per squared cell that the plane moves
 constexpr float kPlainGrey = 3.f;      // standard deviation above which a window speaks for itself
 constexpr float kUnlikeGrey = 15.f;    // more of that, where the sources differ in scale
-constexpr float kCoarseRadius = 6.f;   // cells
+constexpr float kWindowRadius = 6.f;   // cells
 constexpr float kSamePart = 0.1f;      // squared part distance that costs nothing within that radius
 constexpr float kOtherPartFalloff = 5.f;
 constexpr float kNoiseOffCentre = 2.f;    // squared cells; noise alone puts a window's texture so far to one side
-constexpr float kSidewaysFalloff = 0.2f;  // beyond that, the wider window matched something beside the pixel
+constexpr float kSidewaysFalloff = 0.2f;  // beyond that, the window matched something beside the pixel
 
 // A lucky match is a small patch, and a real one is wide. The distance is odd, so these nodes are not being updated.
 ELASTICMVS_INLINE float best_photo_around(const Map<Node>& nodes, const Site& site) {
@@ -31,17 +30,21 @@ ELASTICMVS_INLINE float best_photo_around(const Map<Node>& nodes, const Site& si
   return total / count;
 }
 
-ELASTICMVS_INLINE float inherited_photo(const SweepJob& job, const Site& site, const Window& window, Plane now) {
+// A node's `best_photo` after a sweep gave it the plane `now`, of c_pho `photo`.
+ELASTICMVS_INLINE float best_photo(const SweepJob& job, const Site& site, const Window& window, Plane now,
+                                   float photo) {
   const Frame& frame = job.frame;
+  if (!frame.parts.data) return 0.f;
   const Node& before = at(job.nodes, site.i, site.j);
-  if (!frame.parts.data || !frame.sources.nodes[0].data) return 0.f;
   const auto beyond = [](float value, float allowed) { return greater(value - allowed, 0.f); };
   const float texture = window.variance * square(kGreyPerTexel / (kPlainGrey + kUnlikeGrey * window.unlike_scale));
-  const float spread = part_spread(frame.parts, site.x, site.y, kCoarseRadius * frame.texels.step);
-  return lesser(best_photo_of(before), kAboveAround * best_photo_around(job.nodes, site)) * kInherited *
-         falloff(beyond(texture, 1.f) + beyond(spread, kSamePart) * kOtherPartFalloff +
-                 beyond(off_centre(window, frame), kNoiseOffCentre) * kSidewaysFalloff +
-                 square(separation(now, before.plane, site)) * kMovedFalloff);
+  const float inherited = lesser(best_photo_of(before), kAboveAround * best_photo_around(job.nodes, site)) *
+                          kInherited *
+                          falloff(beyond(texture, 1.f) + square(separation(now, before.plane, site)) * kMovedFalloff);
+  const float spread = part_spread(frame.parts, site.x, site.y, kWindowRadius * frame.texels.step);
+  return greater(photo, frame.sources.nodes[0].data ? inherited : 0.f) *
+         falloff(beyond(spread, kSamePart) * kOtherPartFalloff +
+                 beyond(off_centre(window, frame), kNoiseOffCentre) * kSidewaysFalloff);
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -27,7 +27,7 @@ struct Plane {
 struct alignas(16) Node {
   Plane plane;
   uint16_t photo;       // c_pho, from 0 to 65535
-  uint16_t best_photo;  // that, or what a coarser level's wider window found on the same plane
+  uint16_t best_photo;  // the best that a window within its part found on this plane, at any level so far
 };
 
 // What a node's window says of the surface: the inverse depth where its texture lies.

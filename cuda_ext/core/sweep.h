@@ -99,7 +99,7 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   const Measurement measured = measure(verdicts[best], window, frame, kLargestStep / site.cells_per_w);
   const Plane chosen = verdicts[best].plane;
   const float photo = photo_confidence(verdicts[best], window, frame, measured.information, site.cells_per_w);
-  node = node_of(chosen, photo, inherited_photo(job, site, window, chosen));
+  node = node_of(chosen, photo, best_photo(job, site, window, chosen, photo));
   if (job.measurements.data) at(job.measurements, i, j) = measured;
 }
 
