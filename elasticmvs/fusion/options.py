@@ -15,7 +15,7 @@ class FusionOptions:
         min_confidence: Pixels of lower confidence neither give nor confirm a point.
         min_views: Views that must agree on a point, its own included. A view with fewer neighbours needs them all.
         min_support: Least sum of their confidences, less three times those of the views that see through it.
-        max_reprojection: Largest forward-backward reprojection error between agreeing views, in pixels.
+        max_reprojection: Largest forward-backward reprojection error between agreeing views, in pixels of the coarser.
         max_depth_error: Largest difference in depth between them, as a share of the depth.
         min_angle: Some agreeing view must see the point from this far apart, in degrees.
         crop: Keep only the points in this box of world coordinates: [x_min, y_min, z_min, x_max, y_max, z_max].
