@@ -7,9 +7,14 @@ from elasticmvs.arrays import Array, DeviceArray
 MAX_SOURCES = 16
 
 
+def photo_words(nodes: Array) -> Array:
+    """A view of the two 16-bit confidences in nodes (..., 4), which follow the inverse depth and its two slopes."""
+    return nodes.view("uint16")[..., 6:]
+
+
 def photo_of(nodes: Array) -> Array:
-    """c_pho, from nodes (..., 4): inverse depth, its two slopes, and a word that holds two 16-bit confidences."""
-    photo: Array = nodes.view("uint16")[..., 6] / 65535
+    """c_pho."""
+    photo: Array = photo_words(nodes)[..., 0] / 65535
     return photo
 
 

@@ -12,15 +12,14 @@ from elasticmvs.native.structs import Convolution
 from elasticmvs.parts.architecture import LAYERS, WIDTHS, forward, network_input
 from elasticmvs.parts.weights import Weights
 from elasticmvs.stereo.inputs import Parts
-
-LONGEST_SIDE, HALVED_FROM = 512, 256
+from elasticmvs.stereo.pyramid import part_step
 
 
 def reduced_photo(photo: Array, least_step: int = 1) -> tuple[Array, int]:
-    """The pyramid level that the network runs on, and its step. Parts are large, and edges are restored from colour."""
-    step = 1
-    while step < least_step or max(photo.shape[:2]) > (HALVED_FROM if step == 1 else LONGEST_SIDE):
-        photo, step = cv2.pyrDown(photo), 2 * step
+    """The pyramid level that the network runs on, and its step."""
+    step = max(part_step(max(photo.shape[:2])), least_step)
+    for _ in range(step.bit_length() - 1):
+        photo = cv2.pyrDown(photo)
     return photo, step
 
 

@@ -28,6 +28,7 @@ class StereoOptions:
         sure_from: c_pho above which a pixel tries only its neighbours' planes, after the first pass.
         refine_poses: Correct the poses where matches lie off their epipolar lines. Sound poses are left as given.
         choose_sources: Choose the sources again from the coarse depth. If false, those of pair.txt stay.
+        facet_passes: Passes that fill plain, flat pieces of a part from their plane. With 0, none are filled.
         noise: Noise of the photos, in grey levels of 255. Fainter texture is no evidence.
         colour_sigma: Colour difference, summed over the channels, at which a window's sample weighs 1/e.
             Busy texture widens it.
@@ -51,6 +52,7 @@ class StereoOptions:
     sure_from: float | None = None
     refine_poses: bool = True
     choose_sources: bool = True
+    facet_passes: int = 2
 
     def __post_init__(self) -> None:
         limits = {
@@ -59,6 +61,7 @@ class StereoOptions:
             "propagated": (0, 16),
             "perturbed": (0, 16),
             "sure_from": (0, 1),
+            "facet_passes": (0, 16),
             "noise": (0.01, 64),
             "colour_sigma": (1, 10_000),
             "geometric_weight": (0, 10),

@@ -99,6 +99,8 @@ class Passes:
         far = view.depth_range[1]
         for iteration in range(plan.stage.iterations):
             view_pass.iterate(iteration)
+        if plan.stage.fills_facets:
+            view_pass.fill_facets(far)
         if plan.tracked:
             self.store_tracks(plan, index, Tracks(self.matched(view), *view_pass.tracks(far)))
         if number + 1 < len(self.stages):

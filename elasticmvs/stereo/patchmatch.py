@@ -32,7 +32,8 @@ class PatchMatch:
 
     def __init__(self, views: Sequence[View], parts: Parts | None, options: StereoOptions, seed: int, space: Workspace):
         self.views, self.parts, self.options, self.seed, self.space = views, parts, options, seed, space
-        self.stages, self.inputs = plan_passes([view.camera for view in views], options), Inputs(views, space)
+        self.stages = plan_passes([view.camera for view in views], options, parts is not None)
+        self.inputs = Inputs(views, space)
         self.passes = Passes(self.inputs, self.stages, options, seed, space)
         self.given, self.corrections = [view.camera for view in views], np.zeros((len(views), 6))
         self.everyone = range(len(views))
@@ -62,9 +63,10 @@ class PatchMatch:
                 self.find_vignetting()
 
     def checks_poses(self, number: int) -> bool:
-        """Once per level, and after every pass when they prove wrong. The last two passes settle on the result."""
+        """Once per level, and after every pass when they prove wrong. The last two sweeps settle on the result."""
         new_level = not number or self.stages[number].image_step != self.stages[number - 1].image_step
-        return self.options.refine_poses and number + 2 < len(self.stages) and (new_level or self.moved_poses)
+        sweeps = sum(not stage.fills_facets for stage in self.stages)
+        return self.options.refine_poses and number + 2 < sweeps and (new_level or self.moved_poses)
 
     def poses_are_wrong(self, number: int) -> bool:
         plan, recall = self.passes.plans[number], self.space.scratch.recall

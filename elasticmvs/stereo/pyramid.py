@@ -11,6 +11,7 @@ from elasticmvs.native.structs import Grid
 from elasticmvs.stereo.vignetting import NONE, Vignetting, evening_gains
 
 TEXELS_PER_GREY = 128  # 15 bits keep the faint texture that averaging uncovers
+LONGEST_PART_SIDE, HALVED_FROM = 512, 256
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ def build_level(photo: Array, step: int, backend: Backend, vignetting: Vignettin
     texels = cv2.merge([grey, np.concatenate([grey[1:], grey[-1:]])]).view(np.int16)
     colours = photo if photo.shape[2] == 4 else cv2.cvtColor(photo, cv2.COLOR_BGR2BGRA)
     return Level(Grid(backend.upload(texels), step), Grid(backend.upload(colours), step))
+
+
+def part_step(long_side: int) -> int:
+    """The step of the level that parts are found on. They are large, and their edges are restored from colour."""
+    step = 1
+    while long_side > step * (HALVED_FROM if step == 1 else LONGEST_PART_SIDE):
+        step *= 2
+    return step
 
 
 def part_bytes(vectors: Array) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.options import StereoOptions
+from elasticmvs.stereo.pyramid import part_step
 
 COARSEST_LONG_SIDE = 200
 COARSEST_SHORT_SIDE = 8
@@ -20,14 +21,15 @@ class Pass:
     reach: float  # share of the depth range that its first perturbations may cross
     geometric: bool = True
     edges_only: bool = False
+    fills_facets: bool = False  # in place of sweeps
 
     @property
     def work(self) -> int:
         """Its relative time, for the progress bar."""
-        return 1 + self.iterations * (4000 if self.edges_only else 10_000) // self.node_step**2
+        return 1 + max(self.iterations, 1) * (4000 if self.edges_only else 10_000) // self.node_step**2
 
 
-def plan_passes(cameras: Sequence[Camera], options: StereoOptions) -> list[Pass]:
+def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bool) -> list[Pass]:
     assert options.passes and options.spacing
     long_side = max(max(camera.width, camera.height) for camera in cameras)
     short_side = min(min(camera.width, camera.height) for camera in cameras)
@@ -41,6 +43,10 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions) -> list[Pass]
         node_step = 2 * step if step > 1 else min(max(options.spacing, 2), passes[-1].node_step)
         passes += [Pass(step, node_step, iterations=2 if step > 1 else 1, reach=reach)] * options.passes
         step, reach = step // 2, reach / 2
+    edges = Pass(1, 1, iterations=1, reach=reach, edges_only=True)
     if options.spacing == 1:
-        return passes + [Pass(1, 1, iterations=1, reach=reach)] * 2
-    return [*passes, Pass(1, 1, iterations=1, reach=reach, edges_only=True)]
+        passes += [Pass(1, 1, iterations=1, reach=reach)] * 2
+    if has_parts and options.facet_passes:
+        facets = Pass(part_step(long_side), passes[-1].node_step, iterations=0, reach=0, fills_facets=True)
+        return [*passes, *[facets] * options.facet_passes, edges]
+    return passes if options.spacing == 1 else [*passes, edges]

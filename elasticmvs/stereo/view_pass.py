@@ -8,6 +8,7 @@ from elasticmvs.arrays import Array, DeviceArray
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Frame, Grading, Grid, Matching, Sweep
 from elasticmvs.scene.camera import Camera
+from elasticmvs.stereo.facets.fill import fill_facets
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.schedule import Pass
@@ -59,12 +60,19 @@ class ViewPass:
         rows, columns = (max(math.ceil(side / step), 2) for side in (self.camera.height, self.camera.width))
         return Grid(self.backend.empty(rows, columns, channels), step)
 
+    def guide(self) -> None:
+        spacing = ANCHOR_SPACING * self.stage.image_step
+        self.anchors, self.guides = self.grid(spacing, 8), self.grid(self.stage.node_step, 4)
+        self.backend.kernels.guide(self.frame, self.key(), self.nodes, self.anchors, self.grid(spacing, 4), self.guides)
+
+    def fill_facets(self, far: float) -> None:
+        self.guide()
+        self.nodes = fill_facets(self.frame, self.camera, self.nodes, self.maps(), far, self.keys, self.backend)
+
     def iterate(self, iteration: int, origins: DeviceArray | None = None) -> None:
         stage, kernels = self.stage, self.backend.kernels
         if self.frame.parts and (stage.geometric or iteration):
-            spacing = ANCHOR_SPACING * stage.image_step
-            self.anchors, self.guides = self.grid(spacing, 8), self.grid(stage.node_step, 4)
-            kernels.guide(self.frame, self.key(), self.nodes, self.anchors, self.grid(spacing, 4), self.guides)
+            self.guide()
         measurements = None if stage.edges_only else self.grid(stage.node_step, 4)
         reach = stage.reach / 2**iteration
         assert self.options.sure_from is not None

@@ -29,7 +29,7 @@ def adapt(weights: Weights, matcher: PatchMatch) -> Weights:
         photo, step = reduced_photo(matcher.inputs.photo(index), maps.step)
         LabelledView.of([photo], matcher.views[index].camera, maps.thinned_to(step)).write(label_file(index))
 
-    passes_left = sum(stage.image_step == 1 for stage in matcher.stages[1:]) - 1
+    passes_left = len(matcher.stages) - 1 - [stage.image_step for stage in matcher.stages].index(1, 1)
     matcher.run(store, lambda index: label_file(index).exists(), passes_left)
     options = replace(ADAPTATION, seed=matcher.seed, device="cpu" if space.backend.name == "cpu" else "auto")
     with space.stage("adapt"):

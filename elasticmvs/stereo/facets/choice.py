@@ -1,0 +1,105 @@
+"""Chooses each facet's plane, and decides whether the facet is a flat surface at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from elasticmvs.arrays import Array, dot
+from elasticmvs.stereo.facets.fit import Evidence, closeness
+from elasticmvs.stereo.facets.members import DEEP
+from elasticmvs.stereo.facets.sight import Sight, at
+from elasticmvs.stereo.facets.survey import FILLED_TRUST, MATCHED, Survey
+from elasticmvs.stereo.facets.witness import ask
+
+DEPTH_SAMPLES, HOLE_SAMPLES = 256, 64
+ENOUGH = 2.0  # summed weight at which a facet's depths count half
+AXIS_BONUS = 0.5  # added to the score of a plane that faces an axis
+AXIS_WORTH = 40.0  # summed weight that halves the bonus
+MATCH_BONUS, MATCH_SCALE = 2.0, 0.8  # added where the photos agree; the grey levels at which 1/e is left
+CREASE_WIDTH = 2.0  # lattice steps by which a depth at the rim may be misplaced
+IN_RANGE = 0.8  # share of a plane's holes that must be within the depth range
+
+LEAST_SUPPORT = 0.3  # summed weight on the plane
+LEAST_FLAT = 0.6  # share of the matched interior that lies on it
+LEAST_SEEN = 0.03  # share of the interior that is matched on it, or that a source has filled
+LEAST_SHADING, CLEAR_SHADING = 0.5, 2.0  # grey levels by which the holes vary
+FAR_MARGIN, FAR_RATIO = 0.3, 3.0  # by which the photos must fit the plane better than infinity
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """Per facet."""
+
+    planes: Array
+    accepted: Array
+    on_axis: Array
+    leverages: Array  # (3, 3): a ray's quadratic form, less 1, is its squared distance from the evidence, in its spread
+
+
+def choose(
+    survey: Survey,
+    axes: Array,
+    own: Sight,
+    sources: Sequence[Sight],
+    w_range: tuple[float, float],
+    focal: float,
+    random: np.random.Generator,
+) -> Choice:
+    members = survey.members
+    drawn, totals = members.draw(survey.weights, DEPTH_SAMPLES), members.sums(survey.weights)[:, None]
+    rays, scales = survey.rays[drawn], survey.scales[drawn].astype(np.float32)
+    evidence = Evidence(rays.astype(np.float32) * scales[..., None], survey.w[drawn] * scales, members.insets[drawn])
+    planes = np.hstack([evidence.free_planes(random), evidence.planes_facing(axes)])
+    on_axis = np.arange(planes.shape[1]) > 0
+
+    asked = members.draw(survey.holes * 0.01 ** (DEEP - members.insets), HOLE_SAMPLES)
+    pixels, hole_rays = survey.pixels[asked], survey.rays[asked]
+    greys, w = (
+        at(own.greys, pixels[..., 0], pixels[..., 1]),
+        (planes @ hole_rays.swapaxes(1, 2)).clip(-1, 2 * w_range[1]),
+    )
+    said = ask(sources, pixels, greys, np.hstack([w, 0 * w[:, :1]], dtype=np.float32))
+
+    # At a crease the rim holds the neighbour's plane, which a steep facet leaves within a few pixels.
+    steepness = np.hypot(planes[..., 0], planes[..., 1]) * on_axis * (CREASE_WIDTH * survey.loose.step / focal)
+    slack = steepness[..., None].astype(np.float32) * (scales * (evidence.insets < DEEP))[:, None]
+    errors = evidence.errors(planes)
+    scores = evidence.score(errors / np.hypot(1, slack)) * totals / (totals + ENOUGH)
+    scores += on_axis * AXIS_BONUS * AXIS_WORTH / (AXIS_WORTH + totals)
+    scores += MATCH_BONUS * np.exp(-said.mismatch[:, :-1] / MATCH_SCALE)
+    possible = ((w > w_range[0]) & (w < w_range[1])).mean(2) > IN_RANGE
+    best = np.arange(len(planes)), np.where(possible, scores, -np.inf).argmax(1)
+
+    flat, seen = flat_and_seen(survey, planes[best], (said.votes[best] > 0).mean(1))
+    shading = np.median(np.abs(greys - np.median(greys, 1, keepdims=True)), 1)
+    mismatch, far = said.mismatch[best], said.mismatch[:, -1]
+    # Sky fits infinity as well as any plane, and a backdrop fits anything. A ceiling may have no match but its shading.
+    unlike_sky = (shading > LEAST_SHADING) & (far > mismatch + FAR_MARGIN)
+    shown = on_axis[best[1]] & (shading > CLEAR_SHADING) & (far > FAR_RATIO * mismatch)
+    accepted = possible[best] & flat & unlike_sky & (members.sums(members.deep) > 0) & (seen | shown)
+
+    # Views that disagree would veto each other's points, so each moves to the mean of all that have filled the facet.
+    pull = scatter_of(hole_rays, 1 + said.votes[best]) + np.diag([1e-2, 1e-2, 0])
+    agreed = planes[best] + np.linalg.solve(pull, hole_rays.swapaxes(1, 2) @ said.offsets[best][..., None])[..., 0]
+    on_plane = closeness(errors[best] / 1.5)
+    spread = scatter_of(rays, on_plane / on_plane.sum(1, keepdims=True)) + np.diag([1e-5, 1e-5, 0])
+    return Choice(agreed, accepted, on_axis[best[1]], np.linalg.inv(spread))
+
+
+def scatter_of(rays: Array, weights: Array) -> Array:
+    scatter: Array = (rays.swapaxes(1, 2) * weights[:, None]) @ rays
+    return scatter
+
+
+def flat_and_seen(survey: Survey, planes: Array, vouched: Array) -> tuple[Array, Array]:
+    """Whether each facet's depths lie on its plane, and whether some of its interior is known to."""
+    members = survey.members
+    errors = (survey.w - dot(survey.rays, planes[members.owners])) * survey.scales
+    on_plane, firm = closeness(errors / 1.5), survey.weights * (members.deep & (survey.trust >= MATCHED))
+    flatness = (members.sums(firm * closeness(errors / 0.9)) + ENOUGH) / (members.sums(firm) + ENOUGH)
+    matched = members.sums(on_plane * (members.deep & (survey.trust >= FILLED_TRUST)))
+    return (
+        (flatness > LEAST_FLAT) & (members.sums(on_plane * survey.weights) > LEAST_SUPPORT),
+        matched > (LEAST_SEEN - vouched) * members.sums(members.deep),
+    )
