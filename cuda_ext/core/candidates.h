@@ -58,7 +58,7 @@ ELASTICMVS_INLINE Donor along_ray(const SweepJob& job, const Site& site, int sid
     const int i = site.i + di * distance, j = site.j + dj * distance;
     if (!contains(job.nodes, i, j)) continue;
     const Node& node = at(job.nodes, i, j);
-    best = greater(best, greater(node.photo, node.best_photo) << 8 | distance);
+    best = greater(best, ranked(greater(photo_of(node), best_photo_of(node)), distance));
   }
   if (best < 0) return {};
   const int i = site.i + di * (best & 255), j = site.j + dj * (best & 255);

@@ -32,11 +32,10 @@ struct Span {
 // What a witness's depth map holds where it sees a point.
 struct Testimony {
   Words cell;
-  Lanes expected_w;  // of the point, in the witness
-  Lanes scale;       // its size there, over its size in the reference
-  Lanes error;       // forward-backward reprojection error in the coarser view, squared
-  Lanes w;           // of the witness's point, in the reference
-  Lanes beyond;      // how far the witness sees past the point, as a share of its depth; -1 if it has none
+  Lanes scale;   // the point's size there, over its size in the reference
+  Lanes error;   // forward-backward reprojection error in the coarser view, squared
+  Lanes w;       // of the witness's point, in the reference
+  Lanes beyond;  // how far the witness sees past the point, as a share of its depth; -1 if it has none
 };
 
 ELASTICMVS_INLINE Testimony ask(const Witness& witness, Seen<Lanes> point) {
@@ -51,7 +50,7 @@ ELASTICMVS_INLINE Testimony ask(const Witness& witness, Seen<Lanes> point) {
   const Seen<Lanes> back = carry(witness.link.back, Seen<Lanes>{there.x, there.y, w});
   const Lanes scale = there.w / (point.w * witness.footprint);
   const Lanes error = (square(back.x - point.x) + square(back.y - point.y)) * square(shrink_at(scale));
-  return {cell, there.w, scale, error, back.w, depth * there.w - 1.f};
+  return {cell, scale, error, back.w, depth * there.w - 1.f};
 }
 
 // 1 or 0.
@@ -128,9 +127,8 @@ ELASTICMVS_FUNCTION void run(const ClaimJob& job, int span_index, int j) {
   for (int k = 0; k < job.witnesses.count && sum(depth) > 0; ++k) {
     const Witness& witness = job.witnesses.views[k];
     const Testimony testimony = ask(witness, point);
-    const Lanes finer =
-        if_less(point.w * witness.footprint, testimony.expected_w, agrees(testimony, job.agreement), 0.f);
-    const Lanes facing = facing_of(witness.link, point, slope_x, slope_y) * testimony.expected_w / point.w;
+    const Lanes finer = if_less(1.f, testimony.scale, agrees(testimony, job.agreement), 0.f);
+    const Lanes facing = facing_of(witness.link, point, slope_x, slope_y) * testimony.scale * witness.footprint;
     depth = if_less(0.f, if_less(kGrazing, facing, finer, 0.f), 0.f, depth);
   }
   span.write(job.claimed, depth);

@@ -13,7 +13,7 @@ ELASTICMVS_INLINE float photo_of(const Node& node) { return float(node.photo) * 
 ELASTICMVS_INLINE float best_photo_of(const Node& node) { return float(node.best_photo) * (1.f / 65535.f); }
 
 ELASTICMVS_INLINE Node node_of(Plane plane, float photo, float best_photo) {
-  const auto word = [](float share) { return uint16_t(clamp(share, 0.f, 1.f) * 65535.f); };
+  const auto word = [](float share) { return uint16_t(clamp(share, 0.f, 1.f) * 65535.f + 0.5f); };
   return {plane, word(photo), word(best_photo)};
 }
 

@@ -30,21 +30,25 @@ ELASTICMVS_INLINE float best_photo_around(const Map<Node>& nodes, const Site& si
   return total / count;
 }
 
+ELASTICMVS_INLINE float beyond(float value, float allowed) { return greater(value - allowed, 0.f); }
+
+// What a node keeps of its earlier matches on the plane `now`.
+ELASTICMVS_INLINE float inherited_photo(const SweepJob& job, const Site& site, const Window& window, Plane now) {
+  const Node& before = at(job.nodes, site.i, site.j);
+  const float texture = window.variance * square(kGreyPerTexel / (kPlainGrey + kUnlikeGrey * window.unlike_scale));
+  return lesser(best_photo_of(before), kAboveAround * best_photo_around(job.nodes, site)) * kInherited *
+         falloff(beyond(texture, 1.f) + square(separation(now, before.plane, site)) * kMovedFalloff);
+}
+
 // A node's `best_photo` after a sweep gave it the plane `now`, of c_pho `photo`.
 ELASTICMVS_INLINE float best_photo(const SweepJob& job, const Site& site, const Window& window, Plane now,
                                    float photo) {
   const Frame& frame = job.frame;
   if (!frame.parts.data) return 0.f;
-  const Node& before = at(job.nodes, site.i, site.j);
-  const auto beyond = [](float value, float allowed) { return greater(value - allowed, 0.f); };
-  const float texture = window.variance * square(kGreyPerTexel / (kPlainGrey + kUnlikeGrey * window.unlike_scale));
-  const float inherited = lesser(best_photo_of(before), kAboveAround * best_photo_around(job.nodes, site)) *
-                          kInherited *
-                          falloff(beyond(texture, 1.f) + square(separation(now, before.plane, site)) * kMovedFalloff);
+  if (frame.sources.nodes[0].data) photo = greater(photo, inherited_photo(job, site, window, now));
   const float spread = part_spread(frame.parts, site.x, site.y, kWindowRadius * frame.texels.step);
-  return greater(photo, frame.sources.nodes[0].data ? inherited : 0.f) *
-         falloff(beyond(spread, kSamePart) * kOtherPartFalloff +
-                 beyond(off_centre(window, frame), kNoiseOffCentre) * kSidewaysFalloff);
+  return photo * falloff(beyond(spread, kSamePart) * kOtherPartFalloff +
+                         beyond(off_centre(window, frame), kNoiseOffCentre) * kSidewaysFalloff);
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

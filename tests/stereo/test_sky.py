@@ -1,4 +1,4 @@
-"""A house before a sky with a gradient, noise and clouds, which lies at infinity."""
+"""Buildings before a sky with a gradient, noise and clouds, which lies at infinity."""
 
 import cv2
 import numpy as np
@@ -20,6 +20,11 @@ HOUSE = World(
     ],
     lamp=(-1, -4, 2),
 )
+# The sky between them has a rim that lies on one plane.
+TOWERS = World(
+    [(Box((0, 0.1, -0.8), (1, 0.1, 0.5)), BRICK), *((Box((x, 0.1, 0.2), (0.2, 0.1, 0.7)), BRICK) for x in (-0.8, 0.8))],
+    HOUSE.lamp,
+)
 
 
 def sky_seen_by(camera, clouds):
@@ -30,12 +35,13 @@ def sky_seen_by(camera, clouds):
 
 
 @pytest.mark.parametrize("clouds", [0, 1], ids=["clear", "cloudy"])
-def test_no_points_in_the_sky_and_no_fringe(tmp_path, clouds):
+@pytest.mark.parametrize("world", [HOUSE, TOWERS], ids=["house", "towers"])
+def test_no_points_in_the_sky_and_no_fringe(tmp_path, world, clouds):
     random = np.random.default_rng(0)
     (tmp_path / "images").mkdir()
     for index, camera in enumerate(cameras(5, 322, 240)):
         # The sky's share of each pixel comes from two renders that differ only in their backdrop.
-        dark, light = (render(World(HOUSE.things, HOUSE.lamp, (shade,) * 3), camera, random)[0] for shade in (0, 1))
+        dark, light = (render(World(world.things, world.lamp, (shade,) * 3), camera, random)[0] for shade in (0, 1))
         share = np.clip((light.mean(-1, keepdims=True) - dark.mean(-1, keepdims=True) - 5) / 245, 0, 1)
         photo = dark + share * sky_seen_by(camera, clouds) + random.normal(0, 1, dark.shape)
         cv2.imwrite(str(tmp_path / f"images/{index:08d}.jpg"), photo.clip(0, 255).astype(np.uint8))
@@ -43,5 +49,5 @@ def test_no_points_in_the_sky_and_no_fringe(tmp_path, clouds):
     reconstruct(tmp_path, tmp_path / "run")
     cloud = read_cloud(tmp_path / "run")
     assert len(cloud) > 18_000
-    assert np.mean(distance_to(HOUSE, columns(cloud)) > 0.2) < 0.0005
+    assert np.mean(distance_to(world, columns(cloud)) > 0.2) < 0.0005
     assert np.mean(cloud["blue"] > 200) < 0.0007  # a fringe one pixel wide would be 2%

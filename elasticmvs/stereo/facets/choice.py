@@ -24,6 +24,7 @@ LEAST_SUPPORT = 0.3  # summed weight on the plane
 LEAST_FLAT = 0.6  # share of the matched interior that lies on it
 LEAST_SEEN = 0.03  # share of the interior that is matched on it, or that a source has filled
 LEAST_SHADING, CLEAR_SHADING = 0.5, 2.0  # grey levels by which the holes vary
+DARKEST_SKY = 80  # grey level; a dark, glossy door fits infinity too, by what it mirrors
 FAR_MARGIN, FAR_RATIO = 0.3, 3.0  # by which the photos must fit the plane better than infinity
 
 
@@ -72,10 +73,11 @@ def choose(
     best = np.arange(len(planes)), np.where(possible, scores, -np.inf).argmax(1)
 
     flat, seen = flat_and_seen(survey, planes[best], (said.votes[best] > 0).mean(1))
-    shading = np.median(np.abs(greys - np.median(greys, 1, keepdims=True)), 1)
+    brightness = np.median(greys, 1)
+    shading = np.median(np.abs(greys - brightness[:, None]), 1)
     mismatch, far = said.mismatch[best], said.mismatch[:, -1]
     # Sky fits infinity as well as any plane, and a backdrop fits anything. A ceiling may have no match but its shading.
-    unlike_sky = (shading > LEAST_SHADING) & (far > mismatch + FAR_MARGIN)
+    unlike_sky = (shading > LEAST_SHADING) & ((far > mismatch + FAR_MARGIN) | (brightness < DARKEST_SKY))
     shown = on_axis[best[1]] & (shading > CLEAR_SHADING) & (far > FAR_RATIO * mismatch)
     accepted = possible[best] & flat & unlike_sky & (members.sums(members.deep) > 0) & (seen | shown)
 

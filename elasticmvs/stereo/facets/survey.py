@@ -22,7 +22,6 @@ PLAIN_WEIGHT = 0.1  # of a point of no slope; gloss misleads its window
 UNMATCHED, MATCHED, SURE = 0.1, 0.35, 0.5  # confidences
 DOUBTFUL_WEIGHT = 0.2  # of a point that is loose or under MATCHED
 FILLED_TRUST = 0.2  # stands for the confidence of a filled node, which is no new evidence
-CONSISTENT = 0.7  # c_geo
 CONFIRMED = 0.8  # own confidence plus the sources' support
 TOLERANCE = 0.5  # cells of parallax
 SPREAD_WEIGHT = 8.0  # see `typical_parallax` in cuda_ext/core/sources.h
@@ -70,7 +69,7 @@ def survey(
     nodes, factors = (at(Grid(values, maps.step), *pixels.T[:2]) for values in (own.nodes.values, maps.factors))
     w, filled = nodes[:, 0], is_filled(nodes)
     trust = np.where(filled, FILLED_TRUST, factors[:, 0] * factors[:, 1] * factors[:, 2])
-    loose = filled | (trust < UNMATCHED) | ((trust < SURE) & (factors[:, 1] < CONSISTENT))
+    loose = filled | (trust < UNMATCHED)
     open_ = np.flatnonzero(~loose & (trust < SURE))
     loose[open_] = trust[open_] + support_of(sources, pixels[open_], w[open_]) < CONFIRMED
     loose_points = np.zeros(x.shape, bool)
