@@ -30,6 +30,8 @@ struct alignas(16) Node {
   uint16_t best_photo;  // the best that a window within its part found on this plane, at any level so far
 };
 
+constexpr uint16_t kFilled = 39321;  // both confidences of a node that a facet has filled; see facets/sight.py
+
 // What a node's window says of the surface: the inverse depth where its texture lies.
 struct alignas(16) Measurement {
   float x, y, w;

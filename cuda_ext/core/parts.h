@@ -39,11 +39,14 @@ ELASTICMVS_FUNCTION void run(const AnchorJob& job, int block_i, int block_j) {
     const Part part = nearest(frame.parts, x, y);
     const float farthest = part_spread(frame.parts, x, y, margin);
     const Node& node = at(job.nodes, i, j);
-    const float interior = falloff(farthest * kInteriorFalloff), rank = (photo_of(node) + 0.1f) * interior;
-    mean_photo += 0.25f * photo_of(node), mean_best += 0.25f * best_photo_of(node);
+    // A facet's plane is no match of the node's own, and must not carry a part's plane past the facet's edge.
+    const float matched = node.photo == kFilled && node.best_photo == kFilled ? 0.f : 1.f;
+    const float photo = matched * photo_of(node);
+    const float interior = falloff(farthest * kInteriorFalloff), rank = (photo + 0.1f) * interior;
+    mean_photo += 0.25f * photo, mean_best += 0.25f * matched * best_photo_of(node);
     if (rank > best)
       best = rank, best_interior = interior,
-      anchor = {x, y, node.plane.w, photo_of(node), part, node.plane.slope_x, node.plane.slope_y};
+      anchor = {x, y, node.plane.w, photo, part, node.plane.slope_x, node.plane.slope_y};
   }
   const float geometric =
       frame.sources.nodes[0].data

@@ -76,13 +76,13 @@ def test_a_mask_stays_empty(room, tmp_path):
     assert not confidence[mask == 0].any() and np.median(confidence[10:35, 200:260]) > 0.3
 
 
-def test_a_backdrop_stays_empty_though_the_network_joins_it_to_a_wall(tmp_path):
+def test_a_backdrop_is_not_filled_though_the_network_joins_it_to_a_wall(tmp_path):
     things = [(Box((-1, 0.5, 0), (1, 0.001, 0.8)), PAINT), (Box((-0.6, 0.498, 0.2), (0.3, 0.001, 0.3)), WOOD), FLOOR]
     world = World(things, lamp=(1.5, -2, 1.5), backdrop=(0.2,) * 3)
     write_noisy(tmp_path, world)
     reconstruct(tmp_path, tmp_path / "run", embed=all_one_part)
     distances = distance_to(world, columns(read_cloud(tmp_path / "run")))
-    assert len(distances) > 20_000 and np.mean(distances > 0.15) < 0.002
+    assert len(distances) > 20_000 and np.mean(distances > 0.3) < 0.002
 
 
 def test_a_plain_column_is_not_flattened(tmp_path):

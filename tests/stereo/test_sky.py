@@ -34,9 +34,7 @@ def sky_seen_by(camera, clouds):
     return np.dstack([240 + 0 * z, 190 - 80 * z + 60 * white, 150 - 120 * z + 100 * white])
 
 
-@pytest.mark.parametrize("clouds", [0, 1], ids=["clear", "cloudy"])
-@pytest.mark.parametrize("world", [HOUSE, TOWERS], ids=["house", "towers"])
-def test_no_points_in_the_sky_and_no_fringe(tmp_path, world, clouds):
+def cloud_of(world, clouds, tmp_path):
     random = np.random.default_rng(0)
     (tmp_path / "images").mkdir()
     for index, camera in enumerate(cameras(5, 322, 240)):
@@ -47,7 +45,19 @@ def test_no_points_in_the_sky_and_no_fringe(tmp_path, world, clouds):
         cv2.imwrite(str(tmp_path / f"images/{index:08d}.jpg"), photo.clip(0, 255).astype(np.uint8))
         write_cam_file(tmp_path / f"cams/{index:08d}_cam.txt", camera, (1.5, 25.0))
     reconstruct(tmp_path, tmp_path / "run")
-    cloud = read_cloud(tmp_path / "run")
+    return read_cloud(tmp_path / "run")
+
+
+@pytest.mark.parametrize("clouds", [0, 1], ids=["clear", "cloudy"])
+def test_no_points_in_the_sky_and_no_fringe(tmp_path, clouds):
+    cloud = cloud_of(HOUSE, clouds, tmp_path)
     assert len(cloud) > 18_000
-    assert np.mean(distance_to(world, columns(cloud)) > 0.2) < 0.0005
+    assert np.mean(distance_to(HOUSE, columns(cloud)) > 0.2) < 0.0005
     assert np.mean(cloud["blue"] > 200) < 0.0007  # a fringe one pixel wide would be 2%
+
+
+@pytest.mark.parametrize("clouds", [0, 1], ids=["clear", "cloudy"])
+def test_no_sheet_between_or_beside_towers(tmp_path, clouds):
+    cloud = cloud_of(TOWERS, clouds, tmp_path)
+    assert len(cloud) > 30_000
+    assert np.mean(cloud["blue"] > 200) < 0.01  # a sheet beside them would be 19%

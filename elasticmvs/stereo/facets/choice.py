@@ -25,7 +25,10 @@ LEAST_FLAT = 0.6  # share of the matched interior that lies on it
 LEAST_SEEN = 0.03  # share of the interior that is matched on it, or that a source has filled
 LEAST_SHADING, CLEAR_SHADING = 0.5, 2.0  # grey levels by which the holes vary
 DARKEST_SKY = 80  # grey level; a dark, glossy door fits infinity too, by what it mirrors
-FAR_MARGIN, FAR_RATIO = 0.3, 3.0  # by which the photos must fit the plane better than infinity
+PUSH = 24.0  # tolerances by which a plane is pushed back, to see if the photos fit it worse
+LEAST_SHOWN = 150  # lattice points in the interior of a facet that has only its shading; a small cloud fits by chance
+FAR_MARGIN, PUSHED_MARGIN = 0.3, 0.1  # grey levels by which the photos must fit the plane better
+FAR_RATIO, PUSHED_RATIO = 3.0, 1.5  # the same as factors, for a facet that has only its shading
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +63,7 @@ def choose(
         at(own.greys, pixels[..., 0], pixels[..., 1]),
         (planes @ hole_rays.swapaxes(1, 2)).clip(-1, 2 * w_range[1]),
     )
-    said = ask(sources, pixels, greys, np.hstack([w, 0 * w[:, :1]], dtype=np.float32))
+    said = ask(sources, pixels, greys, w.astype(np.float32))
 
     # At a crease the rim holds the neighbour's plane, which a steep facet leaves within a few pixels.
     steepness = np.hypot(planes[..., 0], planes[..., 1]) * on_axis * (CREASE_WIDTH * survey.loose.step / focal)
@@ -68,18 +71,17 @@ def choose(
     errors = evidence.errors(planes)
     scores = evidence.score(errors / np.hypot(1, slack)) * totals / (totals + ENOUGH)
     scores += on_axis * AXIS_BONUS * AXIS_WORTH / (AXIS_WORTH + totals)
-    scores += MATCH_BONUS * np.exp(-said.mismatch[:, :-1] / MATCH_SCALE)
+    scores += MATCH_BONUS * np.exp(-said.mismatch / MATCH_SCALE)
     possible = ((w > w_range[0]) & (w < w_range[1])).mean(2) > IN_RANGE
     best = np.arange(len(planes)), np.where(possible, scores, -np.inf).argmax(1)
 
     flat, seen = flat_and_seen(survey, planes[best], (said.votes[best] > 0).mean(1))
-    brightness = np.median(greys, 1)
-    shading = np.median(np.abs(greys - brightness[:, None]), 1)
-    mismatch, far = said.mismatch[best], said.mismatch[:, -1]
-    # Sky fits infinity as well as any plane, and a backdrop fits anything. A ceiling may have no match but its shading.
-    unlike_sky = (shading > LEAST_SHADING) & ((far > mismatch + FAR_MARGIN) | (brightness < DARKEST_SKY))
-    shown = on_axis[best[1]] & (shading > CLEAR_SHADING) & (far > FAR_RATIO * mismatch)
-    accepted = possible[best] & flat & unlike_sky & (members.sums(members.deep) > 0) & (seen | shown)
+    pushed = np.maximum(w[best] - PUSH / survey.scales[asked], w[best] / 2)
+    behind = ask(sources, pixels, greys, np.stack([pushed, 0 * pushed], 1, dtype=np.float32)).mismatch
+    unlike_sky, placed = judge_shading(greys, said.mismatch[best], *behind.T)
+    interior = members.sums(members.deep)
+    shown = placed & on_axis[best[1]] & (interior >= LEAST_SHOWN)
+    accepted = possible[best] & flat & unlike_sky & (interior > 0) & (seen | shown)
 
     # Views that disagree would veto each other's points, so each moves to the mean of all that have filled the facet.
     pull = scatter_of(hole_rays, 1 + said.votes[best]) + np.diag([1e-2, 1e-2, 0])
@@ -87,6 +89,22 @@ def choose(
     on_plane = closeness(errors[best] / 1.5)
     spread = scatter_of(rays, on_plane / on_plane.sum(1, keepdims=True)) + np.diag([1e-5, 1e-5, 0])
     return Choice(agreed, accepted, on_axis[best[1]], np.linalg.inv(spread))
+
+
+def judge_shading(greys: Array, mismatch: Array, pushed: Array, far: Array) -> tuple[Array, Array]:
+    """Whether each facet is neither sky nor backdrop, and whether its shading alone places it, as a ceiling's must.
+
+    Sky fits better the farther its plane is pushed back, and a backdrop fits anywhere. A mismatch is infinite where
+    no source sees the plane.
+    """
+    brightness = np.median(greys, 1)
+    shading = np.median(np.abs(greys - brightness[:, None]), 1)
+    farthest = np.where(np.isfinite(far), far, pushed + FAR_MARGIN)
+    unlike_sky = (shading > LEAST_SHADING) & ((farthest > mismatch + FAR_MARGIN) | (brightness < DARKEST_SKY))
+    worse_behind = (
+        np.isfinite(pushed) & (pushed > PUSHED_RATIO * mismatch + PUSHED_MARGIN) & (far > FAR_RATIO * mismatch)
+    )
+    return unlike_sky, worse_behind & (shading > CLEAR_SHADING)
 
 
 def scatter_of(rays: Array, weights: Array) -> Array:

@@ -10,7 +10,7 @@ from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Grid, photo_words
 from elasticmvs.stereo.pyramid import TEXELS_PER_GREY
 
-FILLED = 39321  # c_pho 0.6, as both of a node's confidences. A sweep all but never gives that pair.
+FILLED = 39321  # kFilled in jobs.h: c_pho 0.6, as both of a node's confidences. A sweep all but never gives that pair.
 
 
 @dataclass(frozen=True, eq=False)

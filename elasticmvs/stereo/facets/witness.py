@@ -80,9 +80,9 @@ def median_of(values: Array, valid: Array) -> Array:
 
 
 def mismatch_of(own: Array, seen: Array, in_view: Array) -> Array:
-    """`seen` and `in_view` are (sources, facets, planes, n). A plane that no source sees is the worst."""
+    """`seen` and `in_view` are (sources, facets, planes, n). It is infinite for a plane that no source sees."""
     each = median_of(np.abs(seen * median_of(own / seen, in_view) - own), in_view)[..., 0]
     shared = np.count_nonzero(in_view, -1)
     shared *= shared >= LEAST_SHARED
-    mean: Array = ((np.minimum(each, WORST_MISMATCH) * shared).sum(0) + WORST_MISMATCH) / (shared.sum(0) + 1)
-    return mean
+    total, count = (np.minimum(each, WORST_MISMATCH) * shared).sum(0), shared.sum(0)
+    return np.where(count > 0, total / np.maximum(count, 1), np.inf)
