@@ -46,7 +46,8 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
     edges = Pass(1, 1, iterations=1, reach=reach, edges_only=True)
     if options.spacing == 1:
         passes += [Pass(1, 1, iterations=1, reach=reach)] * 2
-    if has_parts and options.facet_passes:
-        facets = Pass(part_step(long_side), passes[-1].node_step, iterations=0, reach=0, fills_facets=True)
+    cell = part_step(long_side)
+    if has_parts and options.facet_passes and short_side >= COARSEST_SHORT_SIDE * cell:
+        facets = Pass(cell, passes[-1].node_step, iterations=0, reach=0, fills_facets=True)
         return [*passes, *[facets] * options.facet_passes, edges]
     return passes if options.spacing == 1 else [*passes, edges]

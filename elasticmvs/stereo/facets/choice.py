@@ -20,6 +20,7 @@ MATCH_BONUS, MATCH_SCALE = 2.0, 0.8  # added where the photos agree; the grey le
 CREASE_WIDTH = 2.0  # lattice steps by which a depth at the rim may be misplaced
 IN_RANGE = 0.8  # share of a plane's holes that must be within the depth range
 
+NEAR_PLANE, ON_PLANE = 1.5, 0.9  # tolerances, for a plane's support and for its flatness
 LEAST_SUPPORT = 0.3  # summed weight on the plane
 LEAST_FLAT = 0.6  # share of the matched interior that lies on it
 LEAST_SEEN = 0.03  # share of the interior that is matched on it, or that a source has filled
@@ -57,12 +58,11 @@ def choose(
     planes = np.hstack([evidence.free_planes(random), evidence.planes_facing(axes)])
     on_axis = np.arange(planes.shape[1]) > 0
 
+    # The deepest holes: those near the rim may be hidden in a source.
     asked = members.draw(survey.holes * 0.01 ** (DEEP - members.insets), HOLE_SAMPLES)
     pixels, hole_rays = survey.pixels[asked], survey.rays[asked]
-    greys, w = (
-        at(own.greys, pixels[..., 0], pixels[..., 1]),
-        (planes @ hole_rays.swapaxes(1, 2)).clip(-1, 2 * w_range[1]),
-    )
+    greys = at(own.greys, pixels[..., 0], pixels[..., 1])
+    w = (planes @ hole_rays.swapaxes(1, 2)).clip(-1, 2 * w_range[1])
     said = ask(sources, pixels, greys, w.astype(np.float32))
 
     # At a crease the rim holds the neighbour's plane, which a steep facet leaves within a few pixels.
@@ -86,7 +86,7 @@ def choose(
     # Views that disagree would veto each other's points, so each moves to the mean of all that have filled the facet.
     pull = scatter_of(hole_rays, 1 + said.votes[best]) + np.diag([1e-2, 1e-2, 0])
     agreed = planes[best] + np.linalg.solve(pull, hole_rays.swapaxes(1, 2) @ said.offsets[best][..., None])[..., 0]
-    on_plane = closeness(errors[best] / 1.5)
+    on_plane = closeness(errors[best] / NEAR_PLANE)
     spread = scatter_of(rays, on_plane / on_plane.sum(1, keepdims=True)) + np.diag([1e-5, 1e-5, 0])
     return Choice(agreed, accepted, on_axis[best[1]], np.linalg.inv(spread))
 
@@ -101,10 +101,8 @@ def judge_shading(greys: Array, mismatch: Array, pushed: Array, far: Array) -> t
     shading = np.median(np.abs(greys - brightness[:, None]), 1)
     farthest = np.where(np.isfinite(far), far, pushed + FAR_MARGIN)
     unlike_sky = (shading > LEAST_SHADING) & ((farthest > mismatch + FAR_MARGIN) | (brightness < DARKEST_SKY))
-    worse_behind = (
-        np.isfinite(pushed) & (pushed > PUSHED_RATIO * mismatch + PUSHED_MARGIN) & (far > FAR_RATIO * mismatch)
-    )
-    return unlike_sky, worse_behind & (shading > CLEAR_SHADING)
+    worse_behind = np.isfinite(pushed) & (pushed > PUSHED_RATIO * mismatch + PUSHED_MARGIN)
+    return unlike_sky, worse_behind & (far > FAR_RATIO * mismatch) & (shading > CLEAR_SHADING)
 
 
 def scatter_of(rays: Array, weights: Array) -> Array:
@@ -116,8 +114,8 @@ def flat_and_seen(survey: Survey, planes: Array, vouched: Array) -> tuple[Array,
     """Whether each facet's depths lie on its plane, and whether some of its interior is known to."""
     members = survey.members
     errors = (survey.w - dot(survey.rays, planes[members.owners])) * survey.scales
-    on_plane, firm = closeness(errors / 1.5), survey.weights * (members.deep & (survey.trust >= MATCHED))
-    flatness = (members.sums(firm * closeness(errors / 0.9)) + ENOUGH) / (members.sums(firm) + ENOUGH)
+    on_plane, firm = closeness(errors / NEAR_PLANE), survey.weights * (members.deep & (survey.trust >= MATCHED))
+    flatness = (members.sums(firm * closeness(errors / ON_PLANE)) + ENOUGH) / (members.sums(firm) + ENOUGH)
     matched = members.sums(on_plane * (members.deep & (survey.trust >= FILLED_TRUST)))
     return (
         (flatness > LEAST_FLAT) & (members.sums(on_plane * survey.weights) > LEAST_SUPPORT),

@@ -7,13 +7,14 @@ from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Frame, Grid, photo_words
 from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.facets.axes import main_axes, surfels_of
-from elasticmvs.stereo.facets.choice import choose
+from elasticmvs.stereo.facets.choice import Choice, choose
 from elasticmvs.stereo.facets.outline import find_facets, unclipped
 from elasticmvs.stereo.facets.sight import FILLED, Sight, at, is_filled
 from elasticmvs.stereo.facets.survey import SURE, survey
 from elasticmvs.stereo.maps import DepthMaps
 
 FREE_REACH, AXIS_REACH = 20.0, 60.0  # squared standard deviations of the evidence that a plane may go beyond it
+NODES_AT_ONCE = 2**16  # bounds the memory
 
 
 def fill_facets(
@@ -37,18 +38,25 @@ def fill_facets(
     axes = main_axes(surfels_of([own, *sources], camera))
     choice = choose(found, axes, own, sources, w_range, camera.focal, random)
 
-    values, facet_of = own.nodes.values, np.full(outline.values.max() + 1, -1)
+    facet_of = np.full(outline.values.max() + 1, -1, np.int32)
     facet_of[found.members.labels[choice.accepted]] = np.flatnonzero(choice.accepted)
-    rows, columns = np.nonzero((maps.confidence < SURE) | is_filled(values))
-    x, y = columns * nodes.step, rows * nodes.step
-    facets = facet_of[at(outline, x, y)]
-    chosen = (facets >= 0) & at(usable, x, y) & at(found.loose, x, y)
-    rows, columns, x, y, facets = (values[chosen] for values in (rows, columns, x, y, facets))
-
-    rays = np.column_stack([x, y, np.ones(len(x))]) @ np.linalg.inv(camera.intrinsics).T
-    planes, reach = choice.planes[facets], np.where(choice.on_axis, AXIS_REACH, FREE_REACH)[facets]
-    w, leverage = dot(rays, planes), dot(rays, dot(choice.leverages[facets], rays[:, None])) - 1
-    kept: Array = (leverage < reach) & (w > w_range[0]) & (w < w_range[1])
-    values[rows[kept], columns[kept], :3] = np.column_stack([w, planes[:, :2] / camera.pinhole[:2]])[kept]
-    photo_words(values)[rows[kept], columns[kept]] = FILLED
+    owners, values = Grid(np.where(usable.values, facet_of[outline.values], -1), cell), own.nodes.values
+    replaceable = np.flatnonzero((maps.confidence < SURE) | is_filled(values))
+    for places in np.array_split(replaceable, len(replaceable) // NODES_AT_ONCE + 1):
+        rows, columns = np.divmod(places, values.shape[1])
+        x, y = columns * nodes.step, rows * nodes.step
+        facets = at(owners, x, y)
+        chosen = np.flatnonzero((facets >= 0) & at(found.loose, x, y))
+        planes, within_reach = planes_at(choice, facets[chosen], x[chosen], y[chosen], camera)
+        kept = within_reach & (planes[:, 0] > w_range[0]) & (planes[:, 0] < w_range[1])
+        filled = rows[chosen[kept]], columns[chosen[kept]]
+        values[..., :3][filled], photo_words(values)[filled] = planes[kept], FILLED
     return Grid(backend.upload(values), nodes.step)
+
+
+def planes_at(choice: Choice, facets: Array, x: Array, y: Array, camera: Camera) -> tuple[Array, Array]:
+    """The facets' planes as nodes at these pixels hold them, and whether the evidence reaches there."""
+    rays, planes = np.column_stack([x, y, np.ones(len(x))]) @ np.linalg.inv(camera.intrinsics).T, choice.planes[facets]
+    leverage = dot(rays, dot(choice.leverages[facets], rays[:, None])) - 1
+    reach = np.where(choice.on_axis, AXIS_REACH, FREE_REACH)[facets]
+    return np.column_stack([dot(rays, planes), planes[:, :2] / camera.pinhole[:2]]), leverage < reach

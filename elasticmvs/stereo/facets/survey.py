@@ -44,12 +44,9 @@ class Survey:
 
 def parallax_at(pixels: Array, w: Array, sources: Sequence[Sight]) -> Array:
     """Pixels per unit of inverse depth, as the root mean square over the sources."""
-    epipoles = np.array([sight.epipole for sight in sources], float)
-    x, y, z = epipoles.T
-    forward = z @ z / len(z)
-    mean_square = forward * dot(pixels[:, :2], pixels[:, :2]) + pixels @ [-2 * x @ z, -2 * y @ z, x @ x + y @ y] / len(
-        z
-    )
+    x, y, z = np.array([sight.epipole for sight in sources], float).T
+    forward, terms = z @ z / len(z), np.array([-2 * x @ z, -2 * y @ z, x @ x + y @ y]) / len(z)
+    mean_square = forward * dot(pixels[:, :2], pixels[:, :2]) + pixels @ terms
     parallax: Array = np.sqrt(np.maximum(mean_square, 1e-24) / (1 + SPREAD_WEIGHT * forward * w**2))
     return parallax
 
@@ -70,8 +67,8 @@ def survey(
     w, filled = nodes[:, 0], is_filled(nodes)
     trust = np.where(filled, FILLED_TRUST, factors[:, 0] * factors[:, 1] * factors[:, 2])
     loose = filled | (trust < UNMATCHED)
-    open_ = np.flatnonzero(~loose & (trust < SURE))
-    loose[open_] = trust[open_] + support_of(sources, pixels[open_], w[open_]) < CONFIRMED
+    unsure = np.flatnonzero(~loose & (trust < SURE))
+    loose[unsure] = trust[unsure] + support_of(sources, pixels[unsure], w[unsure]) < CONFIRMED
     loose_points = np.zeros(x.shape, bool)
     loose_points.ravel()[members.places] = loose
 
