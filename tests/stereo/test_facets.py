@@ -27,6 +27,7 @@ seeds = st.integers(0, 2**32 - 1)
 PAINT = Material((0.5, 0.5, 0.5))
 WOOD = Material((0.1, 0.2, 0.45), 0.6, PATTERN.grain)
 FLOOR = Box((0, -1.5, -0.8), (9, 2, 0.001)), WOOD
+SMUDGE = Box((-0.4, 0.498, 0.2), (0.4, 0.001, 0.4)), Material(PAINT.colour, 0.06, 3 * PIXEL)
 
 
 def wood_is_another_part(photo):
@@ -46,8 +47,8 @@ def write_noisy(folder, world):
 
 @pytest.fixture(scope="module")
 def room(tmp_path_factory):
-    """A softly lit wall that runs out of the photos on three sides, with a picture on it."""
-    things = [(Box((0, 0.5, 0), (9, 0.001, 9)), PAINT), (Box((-0.4, 0.498, 0.2), (0.3, 0.001, 0.3)), WOOD), FLOOR]
+    """A softly lit wall that runs out of the photos on three sides, with one faintly mottled patch."""
+    things = [(Box((0, 0.5, 0), (9, 0.001, 9)), PAINT), SMUDGE, FLOOR]
     folder, world = tmp_path_factory.mktemp("room"), World(things, lamp=(1.5, -2, 1.5))
     return folder, world, write_noisy(folder, world)
 
@@ -77,12 +78,13 @@ def test_a_mask_stays_empty(room, tmp_path):
 
 
 def test_a_backdrop_is_not_filled_though_the_network_joins_it_to_a_wall(tmp_path):
-    things = [(Box((-1, 0.5, 0), (1, 0.001, 0.8)), PAINT), (Box((-0.6, 0.498, 0.2), (0.3, 0.001, 0.3)), WOOD), FLOOR]
+    things = [(Box((-1, 0.5, 0), (1, 0.001, 0.8)), PAINT), SMUDGE, FLOOR]
     world = World(things, lamp=(1.5, -2, 1.5), backdrop=(0.2,) * 3)
     write_noisy(tmp_path, world)
     reconstruct(tmp_path, tmp_path / "run", embed=all_one_part)
-    distances = distance_to(world, columns(read_cloud(tmp_path / "run")))
-    assert len(distances) > 20_000 and np.mean(distances > 0.3) < 0.002
+    x, _, z = columns(read_cloud(tmp_path / "run")).T
+    assert np.count_nonzero((x < -0.9) & (z > -0.5)) > 5000  # the wall beside its patch
+    assert np.count_nonzero((x > 0.3) & (z > -0.5)) < 100
 
 
 def test_a_plain_column_is_not_flattened(tmp_path):
