@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from elasticmvs import Options, StereoOptions, pipeline, reconstruct
 from elasticmvs.native.structs import Grid
 from elasticmvs.stereo.facets.axes import Surfels, main_axes
+from elasticmvs.stereo.facets.choice import judge_shading
 from elasticmvs.stereo.facets.fit import Evidence
 from elasticmvs.stereo.facets.members import DEEP, Members
 from elasticmvs.stereo.facets.outline import find_facets
@@ -147,6 +148,12 @@ def test_a_floor_and_a_wall_give_all_three_axes(seed, unit):
     normals = normals @ turn.T / np.linalg.norm(normals, axis=1, keepdims=True)
     axes = main_axes(Surfels(points, normals, np.full(1500, 0.015 * unit), np.ones(1500)))
     assert (np.abs(axes @ turn).max(0) > np.cos(np.radians(0.5))).all()
+
+
+@pytest.mark.parametrize(("mismatch", "is_surface"), [(0.5, True), (4.2, False)], ids=["wall", "drifting clouds"])
+def test_a_bright_facet_must_fit_its_plane_and_not_only_fit_infinity_worse(mismatch, is_surface):
+    greys = np.linspace(196, 204, 64)[None]
+    assert judge_shading(greys, *np.array([[mismatch], [4.0], [7.6]]))[0] == [is_surface]
 
 
 def test_no_surfels_give_no_axes():

@@ -26,6 +26,7 @@ LEAST_FLAT = 0.6  # share of the matched interior that lies on it
 LEAST_SEEN = 0.03  # share of the interior that is matched on it, or that a source has filled
 LEAST_SHADING, CLEAR_SHADING = 0.5, 2.0  # grey levels by which the holes vary
 DARKEST_SKY = 80  # grey level; a dark, glossy door fits infinity too, by what it mirrors
+UNEXPLAINED = 1.5  # grey levels of mismatch beyond the shading; drifting clouds fit neither a plane nor infinity
 PUSH = 24.0  # tolerances by which a plane is pushed back, to see if the photos fit it worse
 LEAST_SHOWN = 150  # lattice points in the interior of a facet that has only its shading; a small cloud fits by chance
 FAR_MARGIN, PUSHED_MARGIN = 0.3, 0.1  # grey levels by which the photos must fit the plane better
@@ -100,7 +101,8 @@ def judge_shading(greys: Array, mismatch: Array, pushed: Array, far: Array) -> t
     brightness = np.median(greys, 1)
     shading = np.median(np.abs(greys - brightness[:, None]), 1)
     farthest = np.where(np.isfinite(far), far, pushed + FAR_MARGIN)
-    unlike_sky = (shading > LEAST_SHADING) & ((farthest > mismatch + FAR_MARGIN) | (brightness < DARKEST_SKY))
+    fits = (farthest > mismatch + FAR_MARGIN) & (mismatch < shading + UNEXPLAINED)
+    unlike_sky = (shading > LEAST_SHADING) & (fits | (brightness < DARKEST_SKY))
     worse_behind = np.isfinite(pushed) & (pushed > PUSHED_RATIO * mismatch + PUSHED_MARGIN)
     return unlike_sky, worse_behind & (far > FAR_RATIO * mismatch) & (shading > CLEAR_SHADING)
 
