@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from elasticmvs.arrays import Array, DeviceArray
 
 MAX_SOURCES = 16
+FILLED = 39321  # kFilled in jobs.h: c_pho 0.6, as both of a node's confidences. A sweep all but never gives that pair.
 
 
 def photo_words(nodes: Array) -> Array:
@@ -18,12 +21,30 @@ def photo_of(nodes: Array) -> Array:
     return photo
 
 
+def is_filled(nodes: Array) -> Array:
+    """Whether each node has its plane from a facet or a round, and not from a match."""
+    words = photo_words(nodes)
+    filled: Array = (words[..., 0] == FILLED) & (words[..., 1] == FILLED)
+    return filled
+
+
+def fill_nodes(nodes: Array, places: tuple[Array, Array], planes: Array) -> None:
+    nodes[..., :3][places], photo_words(nodes)[places] = planes, FILLED
+
+
 @dataclass(frozen=True)
 class Grid:
     """Cell (i, j) of `values` (height, width, channels) lies at pixel (i * step, j * step)."""
 
     values: DeviceArray
     step: int
+
+    def at(self, x: Array, y: Array) -> Array:
+        """The values nearest to pixels within the photo, from a grid on the host."""
+        rows, columns, *channels = self.values.shape
+        row, column = (np.minimum(z / self.step + 0.5, n - 1).astype(np.intp) for z, n in ((y, rows), (x, columns)))
+        found: Array = self.values.reshape(rows * columns, *channels).take(row * columns + column, axis=0)
+        return found
 
 
 @dataclass(frozen=True)

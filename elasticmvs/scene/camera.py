@@ -75,6 +75,11 @@ class Camera:
         directions: Array = pixels @ matrix[:, :2].T + matrix[:, 2]
         return directions
 
+    def own_rays(self, x: Array, y: Array) -> Array:
+        """Pixels (n) to directions (n, 3) in the camera's frame that reach depth 1."""
+        directions: Array = np.column_stack([x, y, np.ones(len(x))]) @ np.linalg.inv(self.intrinsics).T
+        return directions
+
     def unproject(self, pixels: Array, depth: Array) -> Array:
         """Pixels (..., 2) and depths (...) to world points (..., 3)."""
         points: Array = self.rays(pixels) * depth[..., None] + self.centre

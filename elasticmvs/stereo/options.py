@@ -28,7 +28,8 @@ class StereoOptions:
         sure_from: c_pho above which a pixel tries only its neighbours' planes, after the first pass.
         refine_poses: Correct the poses where matches lie off their epipolar lines. Sound poses are left as given.
         choose_sources: Choose the sources again from the coarse depth. If false, those of pair.txt stay.
-        facet_passes: Passes that fill plain, flat pieces of a part from their plane. With 0, none are filled.
+        facet_passes: Passes that fill plain, flat pieces of a part from their plane. The last also fills plain
+            balls and columns. With 0, nothing is filled.
         noise: Noise of the photos, in grey levels of 255. Fainter texture is no evidence.
         colour_sigma: Colour difference, summed over the channels, at which a window's sample weighs 1/e.
             Busy texture widens it.

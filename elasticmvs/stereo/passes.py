@@ -14,6 +14,7 @@ import numpy as np
 from elasticmvs.native.structs import Frame, Grid, Source
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.bundle import Tracks
+from elasticmvs.stereo.facets.surfels import Surfels
 from elasticmvs.stereo.inputs import Inputs, Parts
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
@@ -24,6 +25,7 @@ from elasticmvs.stereo.vignetting import NONE, Vignetting
 from elasticmvs.workspace import Workspace, key_of
 
 BEYOND = 0.1  # share of the range of inverse depth
+WIDER_CIRCLE = 32  # views whose matches give a view its large planes
 
 Deliver = Callable[[int, DepthMaps], None]
 """Takes a view's position and its maps. It is called from several threads."""
@@ -61,12 +63,19 @@ class Passes:
             key_of(key, view.name, view.camera.numbers, view.depth_range)
             for key, view in zip(before, views, strict=True)
         ]
-        keys = [key_of(shared, own[k], [own[source] for source in self.matched(view)]) for k, view in enumerate(views)]
+        keys = [key_of(shared, [own[other] for other in self.read_by(stage, views, k)]) for k in range(len(views))]
         self.plans.append(Plan(stage, views, parts, tracked, keys, vignetting))
         return self.plans[-1]
 
     def matched(self, view: View) -> tuple[int, ...]:
         return view.sources[: self.options.sources]
+
+    def read_by(self, stage: Pass, views: Sequence[View], index: int) -> list[int]:
+        """A view and its sources. For facets, their sources follow, and theirs."""
+        found = [index, *self.matched(views[index])]
+        for view in found if stage.fills_facets else ():
+            found += [other for other in self.matched(views[view]) if other not in found][: WIDER_CIRCLE - len(found)]
+        return found
 
     def has_planes(self, number: int, index: int) -> bool:
         return self.space.scratch.has(f"pass{number}", self.plans[number].keys[index])
@@ -78,7 +87,7 @@ class Passes:
         if not indices:
             return
         plan, space = self.plans[number], self.space
-        needed = sorted({other for index in indices for other in (index, *self.matched(plan.views[index]))})
+        needed = sorted({other for index in indices for other in self.read_by(plan.stage, plan.views, index)})
         if number:
             self.ensure(number - 1, needed)
         self.inputs.prepare(needed, indices, plan.parts)
@@ -100,7 +109,10 @@ class Passes:
         for iteration in range(plan.stage.iterations):
             view_pass.iterate(iteration)
         if plan.stage.fills_facets:
-            view_pass.fill_facets(far)
+            view_pass.fill_facets(partial(self.surfels_around, number, index), far)
+        if plan.stage.fills_rounds:
+            levels = [self.inputs.level(other, plan.stage.image_step, plan.vignetting) for other in self.matched(view)]
+            view_pass.fill_rounds([level.colours for level in levels], far)
         if plan.tracked:
             self.store_tracks(plan, index, Tracks(self.matched(view), *view_pass.tracks(far)))
         if number + 1 < len(self.stages):
@@ -110,6 +122,17 @@ class Passes:
             maps.factors[..., 0] *= maps.depth <= far
             del view_pass  # its sources' arrays would add to the peak
             deliver(index, maps)
+
+    def surfels_around(self, number: int, index: int) -> Surfels:
+        plan, before, scratch = self.plans[number], self.plans[number - 1], self.space.scratch
+
+        def sample(view: int) -> Surfels:
+            nodes = Grid(scratch.read(f"pass{number - 1}", before.keys[view]), before.stage.node_step)
+            return Surfels.of(nodes, plan.views[view].camera, plan.stage.image_step)
+
+        circle = self.read_by(plan.stage, plan.views, index)
+        groups = [scratch.cached(("surfels", plan.keys[view]), partial(sample, view)) for view in circle]
+        return Surfels.seen_from(plan.views[index].camera, groups)
 
     def store_tracks(self, plan: Plan, index: int, tracks: Tracks) -> None:
         sources = [plan.views[source].camera for source in tracks.sources]

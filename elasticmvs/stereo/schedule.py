@@ -1,7 +1,7 @@
 """The passes of PatchMatch, from coarse to fine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.options import StereoOptions
@@ -22,6 +22,7 @@ class Pass:
     geometric: bool = True
     edges_only: bool = False
     fills_facets: bool = False  # in place of sweeps
+    fills_rounds: bool = False  # after the facets
 
     @property
     def work(self) -> int:
@@ -49,5 +50,5 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
     cell = part_step(long_side)
     if has_parts and options.facet_passes and short_side >= COARSEST_SHORT_SIDE * cell:
         facets = Pass(cell, passes[-1].node_step, iterations=0, reach=0, fills_facets=True)
-        return [*passes, *[facets] * options.facet_passes, edges]
+        return [*passes, *[facets] * (options.facet_passes - 1), replace(facets, fills_rounds=True), edges]
     return passes if options.spacing == 1 else [*passes, edges]

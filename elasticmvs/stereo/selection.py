@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from elasticmvs.arrays import Array
-from elasticmvs.native.structs import photo_of
+from elasticmvs.native.structs import Grid, photo_of
 from elasticmvs.scene.camera import Camera
 from elasticmvs.scene.sources import angle_score, likeness_and_angles
 from elasticmvs.scene.view import View
@@ -39,8 +39,7 @@ def lattice(view: View, nodes: Array, step: int) -> tuple[Array, Array]:
 
 def visible(points: Array, matched: Array, camera: Camera, nodes: Array, step: int) -> Array:
     pixels, depth = camera.project(points)
-    cells = np.rint(pixels / step).clip(0, np.subtract(nodes.shape[1::-1], 1)).astype(int)
-    found = nodes[cells[:, 1], cells[:, 0]]
+    found = Grid(nodes, step).at(*pixels.clip(0).T)
     w, photo = found[:, 0], photo_of(found)
     seen: Array = camera.sees(points) & ~(matched & (photo > CONFIDENT) & (w * depth > 1 + HIDDEN_FROM))
     return seen

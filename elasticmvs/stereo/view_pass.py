@@ -1,6 +1,7 @@
 """One pass over one view: the kernels in their order."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Frame, Grading, Grid, Matching, Sweep
 from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.facets.fill import fill_facets
+from elasticmvs.stereo.facets.surfels import Surfels
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
+from elasticmvs.stereo.rounds.fill import fill_rounds
 from elasticmvs.stereo.schedule import Pass
 
 NOISE_DECAY = 0.7  # white noise would fall as 1 / step, but a photo's noise is correlated
@@ -65,9 +68,12 @@ class ViewPass:
         self.anchors, self.guides = self.grid(spacing, 8), self.grid(self.stage.node_step, 4)
         self.backend.kernels.guide(self.frame, self.key(), self.nodes, self.anchors, self.grid(spacing, 4), self.guides)
 
-    def fill_facets(self, far: float) -> None:
+    def fill_facets(self, around: Callable[[], Surfels], far: float) -> None:
         self.guide()
-        self.nodes = fill_facets(self.frame, self.camera, self.nodes, self.maps(), far, self.keys, self.backend)
+        self.nodes = fill_facets(self.frame, self.camera, self.nodes, self.maps(), around, far, self.keys, self.backend)
+
+    def fill_rounds(self, colours: Sequence[Grid], far: float) -> None:
+        self.nodes = fill_rounds(self.frame, self.camera, self.nodes, self.maps(), colours, far, self.backend)
 
     def iterate(self, iteration: int, origins: DeviceArray | None = None) -> None:
         stage, kernels = self.stage, self.backend.kernels

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from elasticmvs.arrays import Array
+from elasticmvs.native.structs import Grid
 from elasticmvs.scene.camera import Camera
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.selection import lattice, visible
@@ -51,8 +52,7 @@ def compare(
 
     def look(camera: Camera, planes: Array, grey: Array) -> tuple[Array, Array, Array]:
         pixels = camera.project(points)[0].clip(0, [camera.width - 1, camera.height - 1])
-        columns, rows = np.rint(pixels / step).clip(max=np.subtract(grey.shape[::-1], 1)).astype(int).T
-        values = grey[rows, columns]
+        values = Grid(grey, step).at(*pixels.T)
         usable = matched & (values > USABLE_GREYS[0]) & (values < USABLE_GREYS[1])
         radii = squared_radius(pixels[:, 0], pixels[:, 1], camera.width, camera.height)
         return usable & visible(points, matched, camera, planes, node_step), np.log(values + 1), radii

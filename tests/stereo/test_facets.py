@@ -12,12 +12,14 @@ from scipy.spatial.transform import Rotation
 
 from elasticmvs import Options, StereoOptions, pipeline, reconstruct
 from elasticmvs.native.structs import Grid
-from elasticmvs.stereo.facets.axes import Surfels, main_axes
+from elasticmvs.stereo.facets.axes import main_axes
 from elasticmvs.stereo.facets.choice import judge_shading
 from elasticmvs.stereo.facets.fit import Evidence
 from elasticmvs.stereo.facets.members import DEEP, Members
 from elasticmvs.stereo.facets.outline import find_facets
+from elasticmvs.stereo.facets.planes import large_planes
 from elasticmvs.stereo.facets.sight import Sight
+from elasticmvs.stereo.facets.surfels import Surfels
 from elasticmvs.stereo.facets.witness import look_up
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World
@@ -146,7 +148,7 @@ def test_a_floor_and_a_wall_give_all_three_axes(seed, unit):
         points[rows, axis], normals[rows] = 0, np.eye(3)[axis] + 0.05 * normals[rows]
     points = (points + random.normal(0, 0.005, points.shape) + 2) @ turn.T * unit
     normals = normals @ turn.T / np.linalg.norm(normals, axis=1, keepdims=True)
-    axes = main_axes(Surfels(points, normals, np.full(1500, 0.015 * unit), np.ones(1500)))
+    axes = main_axes(large_planes(Surfels(points, normals, np.full(1500, 0.015 * unit), np.ones(1500))))
     assert (np.abs(axes @ turn).max(0) > np.cos(np.radians(0.5))).all()
 
 
@@ -157,7 +159,7 @@ def test_a_bright_facet_must_fit_its_plane_and_not_only_fit_infinity_worse(misma
 
 
 def test_no_surfels_give_no_axes():
-    assert main_axes(Surfels(*np.zeros((2, 0, 3)), *np.zeros((2, 0)))).shape == (0, 3)
+    assert main_axes(large_planes(Surfels(*np.zeros((2, 0, 3)), *np.zeros((2, 0))))).shape == (0, 3)
 
 
 @given(st.floats(-0.02, 0.02))

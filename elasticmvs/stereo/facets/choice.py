@@ -8,7 +8,7 @@ import numpy as np
 from elasticmvs.arrays import Array, dot
 from elasticmvs.stereo.facets.fit import Evidence, closeness
 from elasticmvs.stereo.facets.members import DEEP
-from elasticmvs.stereo.facets.sight import Sight, at
+from elasticmvs.stereo.facets.sight import Sight
 from elasticmvs.stereo.facets.survey import FILLED_TRUST, MATCHED, Survey
 from elasticmvs.stereo.facets.witness import ask
 
@@ -41,6 +41,7 @@ class Choice:
     accepted: Array
     on_axis: Array
     leverages: Array  # (3, 3): a ray's quadratic form, less 1, is its squared distance from the evidence, in its spread
+    sheen: Array  # inverse depth behind the plane within which a match is taken for a reflection
 
 
 def choose(
@@ -62,7 +63,7 @@ def choose(
     # The deepest holes: those near the rim may be hidden in a source.
     asked = members.draw(survey.holes * 0.01 ** (DEEP - members.insets), HOLE_SAMPLES)
     pixels, hole_rays = survey.pixels[asked], survey.rays[asked]
-    greys = at(own.greys, pixels[..., 0], pixels[..., 1])
+    greys = own.greys.at(pixels[..., 0], pixels[..., 1])
     w = (planes @ hole_rays.swapaxes(1, 2)).clip(-1, 2 * w_range[1])
     said = ask(sources, pixels, greys, w.astype(np.float32))
 
@@ -89,7 +90,7 @@ def choose(
     agreed = planes[best] + np.linalg.solve(pull, hole_rays.swapaxes(1, 2) @ said.offsets[best][..., None])[..., 0]
     on_plane = closeness(errors[best] / NEAR_PLANE)
     spread = scatter_of(rays, on_plane / on_plane.sum(1, keepdims=True)) + np.diag([1e-5, 1e-5, 0])
-    return Choice(agreed, accepted, on_axis[best[1]], np.linalg.inv(spread))
+    return Choice(agreed, accepted, on_axis[best[1]], np.linalg.inv(spread), np.zeros(len(agreed)))
 
 
 def judge_shading(greys: Array, mismatch: Array, pushed: Array, far: Array) -> tuple[Array, Array]:

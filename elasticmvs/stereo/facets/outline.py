@@ -30,6 +30,11 @@ def find_facets(parts: Array, colours: Array) -> Array:
     """Labels (rows, columns) from 1, and 0 outside all facets. The arguments are those of a `Frame`."""
     colours = cv2.cvtColor(colours, cv2.COLOR_BGRA2BGR)
     calm = (squared_slope(parts) < (127 * PART_SLOPE) ** 2) & (squared_slope(colours) < COLOUR_SLOPE**2 / 3)
+    return grow_cores(calm, colours)
+
+
+def grow_cores(calm: Array, colours: Array) -> Array:
+    """Labels the large pieces of `calm` from 1, and grows them to the edges in `colours` (rows, columns, 3)."""
     cores = cv2.erode(calm.view(np.uint8), np.ones((3, 3)))
     _, labels, stats, _ = cv2.connectedComponentsWithStats(cores, connectivity=4)
     large = stats[:, cv2.CC_STAT_AREA] >= LEAST_CORE

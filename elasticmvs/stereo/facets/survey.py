@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from elasticmvs.arrays import Array, dot
-from elasticmvs.native.structs import Grid
+from elasticmvs.native.structs import Grid, is_filled
 from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.facets.members import Members
 from elasticmvs.stereo.facets.outline import squared_slope
-from elasticmvs.stereo.facets.sight import Sight, at, is_filled
+from elasticmvs.stereo.facets.sight import Sight
 from elasticmvs.stereo.facets.witness import support_of
 from elasticmvs.stereo.maps import DepthMaps
 
@@ -56,23 +56,23 @@ def survey(
 ) -> Survey | None:
     cell, step = outline.step, max(2 * outline.step, maps.step)
     y, x = np.mgrid[: camera.height : step, : camera.width : step].astype(np.float32)
-    members = Members.of(at(outline, x, y))
-    slope = at(Grid(np.sqrt(cv2.blur(squared_slope(own.greys.values), (3, 3))), cell), x, y).ravel()
+    members = Members.of(outline.at(x, y))
+    slope = Grid(np.sqrt(cv2.blur(squared_slope(own.greys.values), (3, 3))), cell).at(x, y).ravel()
     plain = members.sums(members.deep * (slope[members.places] - PLAIN_SLOPE)) <= 0
     members = members.only(plain & (members.sums(members.insets > 0) >= LEAST_AREA))
 
     lattice = np.dstack([x, y, np.ones_like(x)]).reshape(-1, 3)
     pixels = lattice[members.places]
-    nodes, factors = (at(Grid(values, maps.step), *pixels.T[:2]) for values in (own.nodes.values, maps.factors))
+    nodes, confidence = (Grid(values, maps.step).at(*pixels.T[:2]) for values in (own.nodes.values, maps.confidence))
     w, filled = nodes[:, 0], is_filled(nodes)
-    trust = np.where(filled, FILLED_TRUST, factors[:, 0] * factors[:, 1] * factors[:, 2])
+    trust = np.where(filled, FILLED_TRUST, confidence)
     loose = filled | (trust < UNMATCHED)
     unsure = np.flatnonzero(~loose & (trust < SURE))
     loose[unsure] = trust[unsure] + support_of(sources, pixels[unsure], w[unsure]) < CONFIRMED
     loose_points = np.zeros(x.shape, bool)
     loose_points.ravel()[members.places] = loose
 
-    holes = loose & (members.insets > 0) & at(usable, *pixels.T[:2])
+    holes = loose & (members.insets > 0) & usable.at(*pixels.T[:2])
     wanted = members.sums(holes) >= LEAST_HOLES
     if not wanted.any():
         return None

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from elasticmvs.arrays import Array
-from elasticmvs.native.structs import photo_words
-from elasticmvs.stereo.facets.sight import Sight, at, is_filled
+from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.native.structs import is_filled, photo_words
+from elasticmvs.stereo.facets.sight import Sight
+from elasticmvs.stereo.facets.surfels import sample_matches
 
 # Shares of the depth. The first two, and the dissent, are those of fusion.
-AGREES, SEES_THROUGH, SAME_FACET, HIDDEN = 0.012, 0.02, 0.07, 0.1
+AGREES, SEES_THROUGH, SAME_FACET, HIDDEN = FusionOptions.max_depth_error, 0.02, 0.07, 0.1
 DISSENT = 3
-HIDING = 0.4  # c_pho
+HIDING, WELL_MATCHED = 0.4, 0.5  # c_pho
+SAME_POINT, LEAST_COMPARED = 0.05, 30  # a share of the depth, and matches
 WORST_MISMATCH = 8.0  # grey levels
 LEAST_SHARED = 5  # samples
 
@@ -44,7 +47,7 @@ def look_up(sight: Sight, pixels: Array, w: Array) -> Found:
     inside = (np.minimum(x, y) >= 0) & (x < width * z) & (y < height * z) & (w >= 0)
     scale = inside / np.maximum(z, 1e-9)
     x, y = x * scale, y * scale
-    nodes = at(sight.nodes, x, y)
+    nodes = sight.nodes.at(x, y)
     dx, dy = (along - step * np.floor(along / step + 0.5) for along in (x, y))
     theirs, words = nodes[..., 0] + nodes[..., 1] * dx + nodes[..., 2] * dy, photo_words(nodes)
     photo = np.maximum(words[..., 0], words[..., 1]) / np.float32(65535)
@@ -61,6 +64,17 @@ def support_of(sources: Sequence[Sight], pixels: Array, w: Array) -> Array:
     return support
 
 
+def scatter_of_matches(own: Sight, sources: Sequence[Sight]) -> float:
+    """The share of the depth by which the view and a source typically differ where both match, or 0 if unknown."""
+    pixels, planes, _ = sample_matches(own.nodes, WELL_MATCHED)
+    w, shares = planes[:, 0], []
+    for sight in sources:
+        found = look_up(sight, pixels, w)
+        share = np.abs(found.nearer) / w
+        shares.append(share[found.inside & ~found.filled & (found.photo > WELL_MATCHED) & (share < SAME_POINT)])
+    return float(np.median(np.concatenate(shares))) if sum(map(len, shares)) >= LEAST_COMPARED else 0.0
+
+
 def ask(sources: Sequence[Sight], pixels: Array, greys: Array, w: Array) -> Testimony:
     """`pixels` (facets, n, 3) are homogeneous, and `w` (facets, planes, n) their inverse depths on each plane."""
     votes, offsets, seen, in_view = np.zeros_like(w), np.zeros_like(w), [], []
@@ -68,7 +82,7 @@ def ask(sources: Sequence[Sight], pixels: Array, greys: Array, w: Array) -> Test
         found = look_up(sight, pixels[:, None], w)
         agrees = found.inside & found.filled & (np.abs(found.nearer) < SAME_FACET * w)
         votes, offsets = votes + agrees, offsets + found.nearer * agrees
-        seen.append(at(sight.greys, found.x, found.y) + 0.01)
+        seen.append(sight.greys.at(found.x, found.y) + 0.01)
         in_view.append(found.inside & ~((found.photo > HIDING) & (found.nearer > HIDDEN * w)))
     return Testimony(mismatch_of(greys[:, None], np.stack(seen), np.stack(in_view)), votes, offsets)
 
