@@ -109,7 +109,7 @@ def test_cuda_without_a_gpu(rendered, tmp_path, capsys):
 def test_demo(tmp_path, capsys):
     assert command("demo", "--out", tmp_path) == 0
     f, precision = re.search(r"F-score ([\d.]+).*precision ([\d.]+)", capsys.readouterr().out).groups()
-    assert float(f) > 72 and float(precision) > 72  # much of the wall lies on the plane of its 2 cm picture
+    assert float(f) > 72 and float(precision) > 80
     assert cv2.imread(str(tmp_path / "demo.png")).std() > 30
 
 

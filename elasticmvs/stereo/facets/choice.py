@@ -38,7 +38,8 @@ class Choice:
     """Per facet."""
 
     planes: Array
-    accepted: Array
+    is_surface: Array  # neither sky nor backdrop
+    flat: Array
     on_axis: Array
     leverages: Array  # (3, 3): a ray's quadratic form, less 1, is its squared distance from the evidence, in its spread
     sheen: Array  # inverse depth behind the plane within which a match is taken for a reflection
@@ -83,14 +84,14 @@ def choose(
     unlike_sky, placed = judge_shading(greys, said.mismatch[best], *behind.T)
     interior = members.sums(members.deep)
     shown = placed & on_axis[best[1]] & (interior >= LEAST_SHOWN)
-    accepted = possible[best] & flat & unlike_sky & (interior > 0) & (seen | shown)
+    is_surface = possible[best] & unlike_sky & (interior > 0) & (seen | shown)
 
     # Views that disagree would veto each other's points, so each moves to the mean of all that have filled the facet.
     pull = scatter_of(hole_rays, 1 + said.votes[best]) + np.diag([1e-2, 1e-2, 0])
     agreed = planes[best] + np.linalg.solve(pull, hole_rays.swapaxes(1, 2) @ said.offsets[best][..., None])[..., 0]
     on_plane = closeness(errors[best] / NEAR_PLANE)
     spread = scatter_of(rays, on_plane / on_plane.sum(1, keepdims=True)) + np.diag([1e-5, 1e-5, 0])
-    return Choice(agreed, accepted, on_axis[best[1]], np.linalg.inv(spread), np.zeros(len(agreed)))
+    return Choice(agreed, is_surface, flat, on_axis[best[1]], np.linalg.inv(spread), np.zeros(len(agreed)))
 
 
 def judge_shading(greys: Array, mismatch: Array, pushed: Array, far: Array) -> tuple[Array, Array]:

@@ -45,12 +45,12 @@ def fill_facets(
     large, cell_angle = large_planes(around()), cell / camera.focal
     axes = main_axes(large)
     choice = choose(found, axes, own, sources, w_range, camera.focal, random)
-    if not choice.accepted.any():
+    if not choice.is_surface.any():
         return nodes
     choice = join(choice, found, large, axes, scatter_of_matches(own, sources) / cell_angle, cell_angle)
 
-    facet_of = np.full(outline.values.max() + 1, -1, np.int32)
-    facet_of[found.members.labels[choice.accepted]] = np.flatnonzero(choice.accepted)
+    facet_of, accepted = np.full(outline.values.max() + 1, -1, np.int32), choice.is_surface & choice.flat
+    facet_of[found.members.labels[accepted]] = np.flatnonzero(accepted)
     owners, values = Grid(np.where(usable.values, facet_of[outline.values], -1), cell), own.nodes.values
     unsure = (maps.confidence < SURE) | is_filled(values)
     for first in range(0, unsure.size, NODES_AT_ONCE):

@@ -45,6 +45,7 @@ def join(choice: Choice, survey: Survey, large: Planes, axes: Array, scatter: fl
     return replace(
         choice,
         planes=np.where(joined[:, None], planes[best], choice.planes),
+        flat=choice.flat | joined,
         on_axis=choice.on_axis | joined,
         sheen=joined * DEEPEST_SHEEN * errors_in_w[best],
     )
