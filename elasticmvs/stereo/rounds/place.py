@@ -29,11 +29,11 @@ class Misfit:
     radii: Array  # the solid's, in cells
     moves: Array  # outwards, in radii, as its centre (3) and a column's end (3) move by a radius, and as it doubles
 
-    def solve(self, moves: Array, weights: Array) -> tuple[Array, Array]:
+    def solve(self, moves: Array, weights: Array, damping: float) -> tuple[Array, Array]:
         """How much of each move explains the offsets, and the covariance if an edge errs by a cell."""
         slopes = (moves * self.radii[..., None]).reshape(-1, moves.shape[-1])
         weighted = slopes.T * weights.ravel()
-        covariance = np.linalg.inv(weighted @ slopes + np.eye(len(weighted)))  # what is left open stays 0
+        covariance = np.linalg.inv(weighted @ slopes + damping * np.eye(len(weighted)))
         return covariance @ weighted @ self.offsets.ravel(), covariance
 
 
@@ -72,7 +72,7 @@ def measure(solid: Solid, photos: Photos, reach: float) -> Misfit:
 def refine(solid: Solid, photos: Photos) -> Solid:
     for reach in REACHES:
         misfit = measure(solid, photos, reach)
-        step = misfit.solve(misfit.moves, misfit.weights)[0].clip(-0.5, 0.5) * solid.radius
+        step = misfit.solve(misfit.moves, misfit.weights, 1.0)[0].clip(-0.5, 0.5) * solid.radius
         axis = unit_length(solid.axis + step[3:6] / (solid.half_length or 1))
         solid = replace(solid, centre=solid.centre + step[:3], radius=solid.radius + step[6], axis=axis)
     return solid
@@ -89,6 +89,6 @@ def is_round(solid: Solid, photos: Photos) -> bool:
     turned, sideways = misfit.normals @ ahead, misfit.normals @ np.linalg.svd([ahead])[2][1:].T
     # A flat thing narrows by the first move. If it stands at a slant, it also widens to one side, by the next two.
     moves = np.dstack([np.sqrt((1 - turned**2).clip(0)) - 1, turned[..., None] * sideways, misfit.moves])
-    amounts, covariance = misfit.solve(moves, misfit.weights * seen[:, None])
+    amounts, covariance = misfit.solve(moves, misfit.weights * seen[:, None], 1e-4)  # more would hide the doubt
     doubt = EDGE_ERROR * np.sqrt(covariance[0, 0] * SAMPLES / 2)
     return bool(seen[0] and seen.sum() >= LEAST_VIEWS and abs(amounts[0]) + doubt < MOST_FLATNESS)
