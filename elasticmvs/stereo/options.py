@@ -8,10 +8,11 @@ from elasticmvs.native.structs import MAX_SOURCES
 
 Preset = Literal["fast", "default", "best"]
 
-PRESETS: dict[Preset, dict[str, Any]] = {
-    "fast": {"sources": 5, "passes": 1, "propagated": 8, "perturbed": 2, "spacing": 4, "sure_from": 0.3},
-    "default": {"sources": 8, "passes": 2, "propagated": 8, "perturbed": 3, "spacing": 4, "sure_from": 0.8},
-    "best": {"sources": 10, "passes": 3, "propagated": 12, "perturbed": 3, "spacing": 1, "sure_from": 1.0},
+PRESET_FIELDS = "sources", "passes", "propagated", "perturbed", "spacing", "sure_from", "facet_passes"
+PRESETS: dict[Preset, tuple[Any, ...]] = {
+    "fast": (5, 1, 8, 2, 4, 0.3, 1),
+    "default": (8, 2, 8, 3, 4, 0.8, 2),
+    "best": (10, 3, 12, 3, 1, 1.0, 2),
 }
 
 
@@ -53,7 +54,7 @@ class StereoOptions:
     sure_from: float | None = None
     refine_poses: bool = True
     choose_sources: bool = True
-    facet_passes: int = 2
+    facet_passes: int | None = None
 
     def __post_init__(self) -> None:
         limits = {
@@ -76,4 +77,5 @@ class StereoOptions:
             raise ElasticMVSError(f"stereo.spacing is {self.spacing}, but must be 1, 2 or 4")
 
     def filled_from(self, preset: Preset) -> "StereoOptions":
-        return replace(self, **{name: value for name, value in PRESETS[preset].items() if getattr(self, name) is None})
+        values = zip(PRESET_FIELDS, PRESETS[preset], strict=True)
+        return replace(self, **{name: value for name, value in values if getattr(self, name) is None})

@@ -55,7 +55,7 @@ def find_solid(outline: Array, distance: float, photos: Photos, cell_angle: floa
     """`outline` holds unit rays, and `distance` is about that of the surface."""
     for guesser in (guess_ball, guess_column):
         guess = guesser(outline, cell_angle)
-        if guess and is_round(solid := refine(search(guess, distance, photos), photos), photos):
+        if guess and (solid := refine(search(guess, distance, photos), photos)) and is_round(solid, photos):
             return solid
     return None
 

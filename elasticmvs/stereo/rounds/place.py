@@ -29,6 +29,12 @@ class Misfit:
     radii: Array  # the solid's, in cells
     moves: Array  # outwards, in radii, as its centre (3) and a column's end (3) move by a radius, and as it doubles
 
+    @property
+    def seen(self) -> Array:
+        """Per view: whether opposite sides of the outline lie on edges."""
+        seen: Array = np.minimum(*np.split(self.weights, 2, 1)).mean(1) > LEAST_SEEN
+        return seen
+
     def solve(self, moves: Array, weights: Array, damping: float) -> tuple[Array, Array]:
         """How much of each move explains the offsets, and the covariance if an edge errs by a cell."""
         slopes = (moves * self.radii[..., None]).reshape(-1, moves.shape[-1])
@@ -69,9 +75,12 @@ def measure(solid: Solid, photos: Photos, reach: float) -> Misfit:
     return Misfit(normals, offsets, weights, solid.radius / limbs.sizes * limbs.inside, moves)
 
 
-def refine(solid: Solid, photos: Photos) -> Solid:
+def refine(solid: Solid, photos: Photos) -> Solid | None:
+    """None as soon as too few views show its outline."""
     for reach in REACHES:
         misfit = measure(solid, photos, reach)
+        if misfit.seen.sum() < LEAST_VIEWS:
+            return None
         step = misfit.solve(misfit.moves, misfit.weights, 1.0)[0].clip(-0.5, 0.5) * solid.radius
         axis = unit_length(solid.axis + step[3:6] / (solid.half_length or 1))
         solid = replace(solid, centre=solid.centre + step[:3], radius=solid.radius + step[6], axis=axis)
@@ -84,8 +93,7 @@ def is_round(solid: Solid, photos: Photos) -> bool:
     The answer is no where the views stand too close together to tell the two apart.
     """
     misfit = measure(solid, photos, REACHES[-1])
-    seen = np.minimum(*np.split(misfit.weights, 2, 1)).mean(1) > LEAST_SEEN
-    ahead = unit_length(solid.across(solid.centre))
+    seen, ahead = misfit.seen, unit_length(solid.across(solid.centre))
     turned, sideways = misfit.normals @ ahead, misfit.normals @ np.linalg.svd([ahead])[2][1:].T
     # A flat thing narrows by the first move. If it stands at a slant, it also widens to one side, by the next two.
     moves = np.dstack([np.sqrt((1 - turned**2).clip(0)) - 1, turned[..., None] * sideways, misfit.moves])
