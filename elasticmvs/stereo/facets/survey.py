@@ -80,5 +80,5 @@ def survey(
     members = members.only(wanted)
     texture = 1 / (1 + (TEXTURED_SLOPE / (slope[members.places] + 1e-3)) ** 2)
     weights = trust**2 * np.where(loose | (trust < MATCHED), DOUBTFUL_WEIGHT, 1) * (PLAIN_WEIGHT + texture) + 1e-6
-    rays, scales = pixels @ np.linalg.inv(camera.intrinsics).T, parallax_at(pixels, w, sources) / (TOLERANCE * cell)
+    rays, scales = camera.own_rays(*pixels.T[:2]), parallax_at(pixels, w, sources) / (TOLERANCE * cell)
     return Survey(members, Grid(loose_points, step), pixels, rays, w, scales, trust, weights, holes)

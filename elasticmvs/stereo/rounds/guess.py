@@ -3,6 +3,7 @@
 import numpy as np
 
 from elasticmvs.arrays import Array, dot, length, unit_length
+from elasticmvs.stereo.facets.planes import flattest
 from elasticmvs.stereo.rounds.solid import Solid
 
 TRIALS = 48
@@ -44,7 +45,7 @@ def guess_column(rays: Array, cell: float) -> Solid | None:
     if not pairs.any():
         return None
     chosen = list(np.unravel_index(pairs.argmax(), pairs.shape))
-    fitted = np.linalg.eigh([rays[mask].T @ rays[mask] for mask in on[chosen]])[1][..., 0]
+    fitted = flattest(np.array([rays[mask].T @ rays[mask] for mask in on[chosen]]))
     left, right = fitted * np.sign(dot(fitted, sides[chosen]))[:, None]
     sideways, grazing = unit_length(left - right), rays[on[chosen].any(0)]
     middle = grazing.mean(0)
