@@ -10,7 +10,7 @@ from elasticmvs.evaluation.sets import (
     score_sets,
     score_shape,
 )
-from elasticmvs.ply_reader import read_positions
+from elasticmvs.io.ply_reader import read_positions
 
 __all__ = [
     "CloudScore",

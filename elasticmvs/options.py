@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from elasticmvs.errors import ElasticMVSError, require_between, require_choice
 from elasticmvs.fusion.options import FusionOptions
-from elasticmvs.limits import bytes_of
+from elasticmvs.io.limits import bytes_of
 from elasticmvs.native.backend import Device
 from elasticmvs.stereo.options import Preset, StereoOptions
 

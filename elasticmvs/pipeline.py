@@ -7,12 +7,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from elasticmvs.config import read_options
-from elasticmvs.devices import choose_backend
 from elasticmvs.errors import ElasticMVSError, require_libraries
 from elasticmvs.fusion.options import FusionOptions
-from elasticmvs.limits import bytes_of
+from elasticmvs.io.config import read_options
+from elasticmvs.io.limits import bytes_of
+from elasticmvs.io.progress import Progress, silent
 from elasticmvs.native.backend import Device
+from elasticmvs.native.devices import choose_backend
+from elasticmvs.native.threads import single_threaded_libraries, usable_cores
 from elasticmvs.options import Options
 from elasticmvs.parts.embedder import parts_of
 from elasticmvs.parts.weights import named_weights
@@ -25,13 +27,12 @@ from elasticmvs.run.record import read_views
 from elasticmvs.run.resources import fit_memory
 from elasticmvs.run.resume import Finished
 from elasticmvs.run.summary import Summary
+from elasticmvs.run.team import ALONE, Team
+from elasticmvs.run.workspace import Workspace, key_of
 from elasticmvs.scene.prepare import prepare_scene
-from elasticmvs.scene.recognise import read_scene
+from elasticmvs.scene.readers.recognise import read_scene
 from elasticmvs.scene.view import Scene
 from elasticmvs.stereo.inputs import Embed, Parts
-from elasticmvs.team import ALONE, Team
-from elasticmvs.work import Progress, silent, single_threaded_libraries, usable_cores
-from elasticmvs.workspace import Workspace, key_of
 
 log = logging.getLogger(__name__)
 
@@ -133,9 +134,9 @@ def fuse_depth_maps(
 
 def open_scene(scene: Path, out: Path, options: Options, space: Workspace) -> Scene:
     folder.check_free(out, [])  # before structure from motion, which may take hours
-    found = read_scene(scene, space)
+    found = read_scene(scene, space.reading)
     folder.check_free(out, [view.name for view in found.views])
-    return prepare_scene(found, options.max_size, space)
+    return prepare_scene(found, options.max_size, space.reading)
 
 
 def fuse_stored(run: Path, options: Options, space: Workspace, left_out: tuple[str, ...] | None = None) -> Summary:

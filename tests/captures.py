@@ -10,7 +10,7 @@ import numpy as np
 from helpers import PIXEL, ball_before_wall, cameras, columns, distance_to, read_cloud
 from scipy.spatial.transform import Rotation
 
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.synthetic.render import render
 
 

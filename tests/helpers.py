@@ -9,10 +9,10 @@ from plyfile import PlyData
 
 from elasticmvs.cli.main import main
 from elasticmvs.native.backend import cpu_backend
+from elasticmvs.run.workspace import Workspace
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World, look_at
 from elasticmvs.synthetic.shapes import Box, Sphere, rotation
-from elasticmvs.workspace import Workspace
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is missing")

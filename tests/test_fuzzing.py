@@ -12,18 +12,18 @@ from captures import ply_with_lists, shots, write_colmap, write_colmap_map, writ
 from plyfile import PlyData, PlyElement
 
 from elasticmvs import ElasticMVSError, Options
-from elasticmvs.config import read_options
-from elasticmvs.map_files import read_depth
-from elasticmvs.ply_reader import read_positions
+from elasticmvs.io.config import read_options
+from elasticmvs.io.maps import read_depth
+from elasticmvs.io.ply_reader import read_positions
 from elasticmvs.run.folder import stored_summary
 from elasticmvs.run.record import read_views
 from elasticmvs.run.resume import Finished
-from elasticmvs.scene.cam_file import read_cam_file
-from elasticmvs.scene.colmap import list_colmap, model_in
-from elasticmvs.scene.pair_file import read_pair_file
 from elasticmvs.scene.photos import inspect_photo
-from elasticmvs.scene.trajectory import read_trajectory, trajectory_text
-from elasticmvs.scene.transforms import list_transforms
+from elasticmvs.scene.readers.cam_file import read_cam_file
+from elasticmvs.scene.readers.colmap import list_colmap, model_in
+from elasticmvs.scene.readers.pair_file import read_pair_file
+from elasticmvs.scene.readers.trajectory import read_trajectory, trajectory_text
+from elasticmvs.scene.readers.transforms import list_transforms
 
 TRIALS, SECONDS, MORE_BYTES = 300, 120, 500 << 20
 WORDS = [

@@ -2,11 +2,11 @@
 
 from jsonargparse import auto_cli
 
-from elasticmvs.ablation.completing import completion, one_side
-from elasticmvs.ablation.growing import growth, tables
-from elasticmvs.ablation.parts import embeddings, losses, parts
-from elasticmvs.ablation.speed import clouds, speed_plot, window_rate
-from elasticmvs.ablation.stereo import candidates, confidence, iterations
+from ablation.completing import completion, one_side
+from ablation.growing import growth, tables
+from ablation.parts import embeddings, losses, parts
+from ablation.speed import clouds, speed_plot, window_rate
+from ablation.stereo import candidates, confidence, iterations
 
 if __name__ == "__main__":
     auto_cli(

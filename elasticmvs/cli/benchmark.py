@@ -8,9 +8,9 @@ from elasticmvs.cli.parsers import OptionsParser, parse_options
 from elasticmvs.cli.reconstruct import add_run_options
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.evaluation.suite import JSON, Protocol, columns_of, run_suite
+from elasticmvs.io.progress import Progress
 from elasticmvs.options import Options
-from elasticmvs.team import joined_team
-from elasticmvs.work import Progress
+from elasticmvs.run.team import joined_team
 
 
 def parser_for(defaults: Options) -> OptionsParser:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from elasticmvs.cli.parsers import PlainParser
 from elasticmvs.errors import ElasticMVSError, require_libraries
+from elasticmvs.io.progress import Progress
+from elasticmvs.io.text import as_number
 from elasticmvs.run.folder import finished_cloud
-from elasticmvs.scene.text import as_number
-from elasticmvs.work import Progress
 
 
 def box_of(words: Sequence[str]) -> tuple[float, ...]:

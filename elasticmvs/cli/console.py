@@ -13,8 +13,8 @@ import cv2
 from PIL import Image
 from rich.console import Console
 
+from elasticmvs.io.progress import Progress
 from elasticmvs.run.summary import Summary
-from elasticmvs.work import Progress
 
 SECONDS_BETWEEN_LINES = 15
 

@@ -18,12 +18,12 @@ from elasticmvs.evaluation.depth import score_depth
 from elasticmvs.evaluation.sets import score_sets, score_shape
 from elasticmvs.evaluation.shape_files import read_shapes
 from elasticmvs.export.tnt import poses_of_run
-from elasticmvs.files import require_free
-from elasticmvs.ply_reader import read_positions
+from elasticmvs.geometry.thinning import voxel_means
+from elasticmvs.io.files import require_free
+from elasticmvs.io.ply_reader import read_positions
+from elasticmvs.io.progress import Progress
 from elasticmvs.run.folder import finished_cloud
-from elasticmvs.scene.trajectory import read_trajectory
-from elasticmvs.thinning import voxel_means
-from elasticmvs.work import Progress
+from elasticmvs.scene.readers.trajectory import read_trajectory
 
 Result = tuple[dict[str, Any], list[dict[str, Any]]]
 """What --json prints, and the rows of the table."""

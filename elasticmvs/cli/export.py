@@ -7,7 +7,7 @@ from pathlib import Path
 
 from elasticmvs.cli.parsers import PlainParser
 from elasticmvs.errors import require_between
-from elasticmvs.work import Progress
+from elasticmvs.io.progress import Progress
 
 KINDS = {
     "colmap": ("colmap", "A dense workspace for COLMAP's fusion and meshers."),
@@ -43,7 +43,7 @@ def export(arguments: Sequence[str], progress: Progress) -> str:
 
 
 def view(arguments: Sequence[str], progress: Progress) -> str:
-    from elasticmvs.viewer import HOST, start_viewer
+    from elasticmvs.export.viewer import HOST, start_viewer
 
     parser = PlainParser(prog="elasticmvs view", description=f"Serves the run on {HOST} alone, until Ctrl-C.")
     parser.add_argument("run", type=Path, help="A folder that `reconstruct` wrote.")

@@ -7,8 +7,8 @@ from typing import Any, NoReturn, TypeVar
 
 import jsonargparse
 
-from elasticmvs.config import read_options
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.io.config import read_options
 
 Dataclass = TypeVar("Dataclass")
 

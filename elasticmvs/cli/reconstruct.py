@@ -8,15 +8,15 @@ from jsonargparse import ActionYesNo
 from elasticmvs import pipeline
 from elasticmvs.cli.console import describe
 from elasticmvs.cli.parsers import OptionsParser, parse_options
-from elasticmvs.config import read_options
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.io.config import read_options
+from elasticmvs.io.progress import Progress
 from elasticmvs.native.backend import Device
 from elasticmvs.options import Options
 from elasticmvs.run.folder import CONFIG, read_record
+from elasticmvs.run.team import joined_team
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.team import joined_team
-from elasticmvs.work import Progress
 
 MAX_MEMORY = "The most memory to take, such as 1.5GB."
 
@@ -91,7 +91,7 @@ def fuse(arguments: Sequence[str], progress: Progress) -> str:
 
 
 def demo(arguments: Sequence[str], progress: Progress) -> str:
-    from elasticmvs.demo import run_demo
+    from elasticmvs.cli.demo import run_demo
 
     parser = OptionsParser(prog="elasticmvs demo")
     parser.add_out()

@@ -6,11 +6,11 @@ from typing import Any
 
 from elasticmvs.cli.parsers import OptionsParser, PlainParser, parse_options
 from elasticmvs.completion.options import ShapeOptions
-from elasticmvs.config import read_yaml
 from elasticmvs.errors import require_libraries
-from elasticmvs.parts.training.options import TrainingOptions
-from elasticmvs.team import joined_team
-from elasticmvs.work import Progress
+from elasticmvs.io.config import read_yaml
+from elasticmvs.io.progress import Progress
+from elasticmvs.run.team import joined_team
+from elasticmvs.training.options import TrainingOptions
 
 
 def parser_for(defaults: Any) -> OptionsParser:
@@ -36,7 +36,7 @@ def train(arguments: Sequence[str], progress: Progress) -> str:
     given, options = parse_options(parser_for, kind, arguments)
     require_libraries("training", "train", "torch", "tensorboard")
     from elasticmvs.completion import trainer as shapes
-    from elasticmvs.parts.training import trainer as parts
+    from elasticmvs.training import trainer as parts
 
     with joined_team() as team:
         chosen: Any = shapes if kind is ShapeOptions else parts

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from elasticmvs.arrays import Array, dot, length, unit_length
 from elasticmvs.completion.frames import principal_frame, resampled
 from elasticmvs.completion.model import ShapeModel
 from elasticmvs.completion.networks import mean_distance
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.evaluation.cloud import checked_cloud, distances_to, tree_of
-from elasticmvs.thinning import thinned_to
+from elasticmvs.geometry.arrays import Array, dot, length, unit_length
+from elasticmvs.geometry.thinning import thinned_to
 
 LEAST_POINTS, WORKING_POINTS = 100, 2048
 # Lengths are in the network's frame, where the cloud's root mean square radius is 0.3.

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from elasticmvs.arrays import Array, length, unit_length
 from elasticmvs.completion.frames import box_frame, principal_frame, resampled
 from elasticmvs.completion.generated import VIEWS, generated_shape
 from elasticmvs.completion.options import ShapeOptions
 from elasticmvs.errors import ElasticMVSError, require_libraries
 from elasticmvs.evaluation.cloud import checked_cloud
 from elasticmvs.evaluation.shape_files import read_shapes
-from elasticmvs.files import child
-from elasticmvs.ply_reader import PlyFile, read_positions
-from elasticmvs.work import cached
+from elasticmvs.geometry.arrays import Array, length, unit_length
+from elasticmvs.io.files import child
+from elasticmvs.io.ply_reader import PlyFile, read_positions
+from elasticmvs.native.threads import cached
 
 SUFFIXES = (".ply", ".npy", ".pcd", ".xyz", ".obj", ".off", ".stl")
 UNSEEN_SEED = 10**7  # generated shapes from here on are never trained on

@@ -5,14 +5,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
 from elasticmvs.completion.complete import Completion, complete
 from elasticmvs.completion.model import ShapeModel
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.evaluation.cloud import checked_cloud, tree_of
-from elasticmvs.export.ply import NORMAL, XYZ, columns, write_ply
-from elasticmvs.files import require_free
-from elasticmvs.ply_reader import read_vertices
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.files import require_free
+from elasticmvs.io.ply import NORMAL, XYZ, columns, write_ply
+from elasticmvs.io.ply_reader import read_vertices
 from elasticmvs.run import folder
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.record import read_views

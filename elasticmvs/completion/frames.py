@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.geometry.arrays import Array
 
 SPREAD = 0.3  # root mean square radius of a cloud in its principal frame
 

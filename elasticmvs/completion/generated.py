@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from elasticmvs.arrays import Array, unit_length
+from elasticmvs.geometry.arrays import Array, unit_length
 from elasticmvs.synthetic.layouts import triple
 from elasticmvs.synthetic.render import first_hits
 from elasticmvs.synthetic.shapes import Box, Cylinder, Shape, Sphere, rotation

@@ -9,7 +9,7 @@ from torch import Tensor
 from elasticmvs.completion.datasets import Shapes, draw_pairs
 from elasticmvs.completion.networks import NOISE, Phase, ShapeNetwork, chamfer_loss, perceptron
 from elasticmvs.completion.options import ShapeOptions
-from elasticmvs.team import ALONE, Team
+from elasticmvs.run.team import ALONE, Team
 from elasticmvs.training.devices import across, has_fast_bfloat16, training_device
 from elasticmvs.training.optimisers import Optimisers
 

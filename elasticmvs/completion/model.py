@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from elasticmvs.arrays import Array
 from elasticmvs.completion.frames import Frame, box_frame, principal_frame, resampled
 from elasticmvs.completion.networks import NOISE, ShapeNetwork
 from elasticmvs.completion.options import ShapeOptions
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.evaluation.cloud import checked_cloud
-from elasticmvs.tensor_files import read_tensors, require_shapes, write_tensors
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.tensors import read_tensors, require_shapes, write_tensors
 
 BUNDLED = Path(__file__).with_name("bundled.safetensors")
 FORMAT = "elasticmvs-shapes-1"

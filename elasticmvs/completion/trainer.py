@@ -14,9 +14,10 @@ from elasticmvs.completion.learner import ShapeLearner
 from elasticmvs.completion.model import ShapeModel
 from elasticmvs.completion.networks import phase_at
 from elasticmvs.completion.options import ShapeOptions
-from elasticmvs.team import ALONE, Team
+from elasticmvs.io.progress import Progress, silent
+from elasticmvs.native.threads import single_threaded_libraries
+from elasticmvs.run.team import ALONE, Team
 from elasticmvs.training.checkpoint import CHECKPOINT, training_in, write_checkpoint
-from elasticmvs.work import Progress, silent, single_threaded_libraries
 
 log = logging.getLogger(__name__)
 

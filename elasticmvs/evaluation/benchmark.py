@@ -16,9 +16,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from elasticmvs.native.threads import usable_cores
 from elasticmvs.run.folder import RESUME, WORK
 from elasticmvs.run.summary import megabytes_of_maxrss
-from elasticmvs.work import usable_cores
 
 Result = dict[str, Any]
 

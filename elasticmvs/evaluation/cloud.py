@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array
 
 BATCH = 1 << 20
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.evaluation.cloud import require_positive
 from elasticmvs.evaluation.pictures import error_colours
-from elasticmvs.export.images import write_image
-from elasticmvs.files import Finder, child
-from elasticmvs.map_files import read_depth
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.files import Finder, child
+from elasticmvs.io.images import write_image
+from elasticmvs.io.maps import read_depth
 from elasticmvs.run import folder
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.record import read_views

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.evaluation.cloud import BATCH, distances_to, tree_of
-from elasticmvs.files import child
-from elasticmvs.ply_reader import read_positions
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.files import child
+from elasticmvs.io.ply_reader import read_positions
 
 SPACING, FARTHEST, CELL = 0.2, 20.0, 60.0
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from elasticmvs.arrays import Array, length
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.evaluation.cloud import checked_cloud, distances_to
+from elasticmvs.geometry.arrays import Array, length
 
 EXACT_UP_TO = 2048
 BLOCK, ROUNDS, DUAL_POINTS = 512, 12, 1024

@@ -5,10 +5,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
 from elasticmvs.evaluation.cloud import BATCH, f_score
-from elasticmvs.export.ply import RGB, XYZ, vertices_from, write_ply
-from elasticmvs.files import appearing_whole
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.files import appearing_whole
+from elasticmvs.io.ply import RGB, XYZ, vertices_from, write_ply
 
 
 def error_colours(shares: Array) -> Array:

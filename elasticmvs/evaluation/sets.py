@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from scipy.spatial.distance import jensenshannon
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError, require_choice
 from elasticmvs.evaluation.cloud import checked_cloud, distances_to, score_distances
 from elasticmvs.evaluation.emd import earth_movers_distance
+from elasticmvs.geometry.arrays import Array
 
 Distance = Literal["cd", "emd"]
 

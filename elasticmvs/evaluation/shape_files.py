@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.evaluation.cloud import checked_cloud
-from elasticmvs.files import files
-from elasticmvs.ply_reader import read_positions
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.files import files
+from elasticmvs.io.ply_reader import read_positions
 
 
 def read_shapes(path: Path) -> list[Array]:

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from elasticmvs.arrays import Array
-from elasticmvs.ply_reader import read_positions
-from elasticmvs.scene.mvsnet import read_mvsnet_scene
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.ply_reader import read_positions
+from elasticmvs.scene.readers.mvsnet import read_mvsnet_scene
 from elasticmvs.scene.view import Scene
 
 MIN_VIEWS = 4

@@ -14,12 +14,12 @@ from elasticmvs.errors import ElasticMVSError
 from elasticmvs.evaluation import dtu
 from elasticmvs.evaluation.tnt import Truth, score_tnt
 from elasticmvs.export.tnt import poses_of_run
-from elasticmvs.files import child, write_whole
+from elasticmvs.io.files import child, write_whole
+from elasticmvs.io.progress import Progress
 from elasticmvs.options import Options
 from elasticmvs.pipeline import reconstruct
 from elasticmvs.run.folder import stored_summary
-from elasticmvs.team import Team
-from elasticmvs.work import Progress
+from elasticmvs.run.team import Team
 
 log = logging.getLogger(__name__)
 

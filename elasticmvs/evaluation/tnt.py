@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from elasticmvs.arrays import Array, length
 from elasticmvs.errors import ElasticMVSError, require_libraries
 from elasticmvs.evaluation.cloud import BATCH, distances_to, f_score, percent_within, require_positive
-from elasticmvs.files import child
-from elasticmvs.ply_reader import read_positions
-from elasticmvs.scene.text import read_lines
-from elasticmvs.scene.trajectory import fit_similarity, read_trajectory, transformed
-from elasticmvs.thinning import voxel_means
+from elasticmvs.geometry.arrays import Array, length
+from elasticmvs.geometry.thinning import voxel_means
+from elasticmvs.io.files import child
+from elasticmvs.io.ply_reader import read_positions
+from elasticmvs.io.text import read_lines
+from elasticmvs.scene.readers.trajectory import fit_similarity, read_trajectory, transformed
 
 TAUS = {"barn": 0.01, "caterpillar": 0.005, "church": 0.025, "courthouse": 0.025, "ignatius": 0.003}
 TAUS |= {"meetingroom": 0.01, "truck": 0.005}  # metres

@@ -10,22 +10,23 @@ from typing import BinaryIO
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from elasticmvs.arrays import Array, unit_length
-from elasticmvs.config import read_options
-from elasticmvs.export.ply import NORMAL, RGB, XYZ, columns, vertices_from, vertices_of, write_ply
-from elasticmvs.files import appearing_whole, require_free
-from elasticmvs.fusion.fuse import Fusion, Points
-from elasticmvs.map_files import write_colmap_map
+from elasticmvs.fusion.fuse import Fusion
+from elasticmvs.fusion.points import Points, vertices_of
+from elasticmvs.geometry.arrays import Array, unit_length
+from elasticmvs.geometry.thinning import thinned_to
+from elasticmvs.io.config import read_options
+from elasticmvs.io.files import appearing_whole, require_free
+from elasticmvs.io.maps import write_colmap_map
+from elasticmvs.io.ply import NORMAL, RGB, XYZ, columns, vertices_from, write_ply
+from elasticmvs.io.ply_reader import read_vertices
 from elasticmvs.native.backend import cpu_backend
+from elasticmvs.native.threads import usable_cores
 from elasticmvs.options import Options
-from elasticmvs.ply_reader import read_vertices
 from elasticmvs.run import folder
 from elasticmvs.run.finish import fusion_of, needs_doubles
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.record import StoredView, read_views
-from elasticmvs.thinning import thinned_to
-from elasticmvs.work import usable_cores
-from elasticmvs.workspace import Workspace
+from elasticmvs.run.workspace import Workspace
 
 SPARSE_POINTS_PER_VIEW = 500  # COLMAP's fusion finds the overlapping views through them
 PINHOLE = 1

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from elasticmvs.errors import ElasticMVSError, require_between, require_libraries
-from elasticmvs.export.ply import NORMAL, RGB, columns
-from elasticmvs.files import appearing_whole, require_free
-from elasticmvs.ply_reader import read_vertices
+from elasticmvs.io.files import appearing_whole, require_free
+from elasticmvs.io.ply import NORMAL, RGB, columns
+from elasticmvs.io.ply_reader import read_vertices
 from elasticmvs.run.folder import finished_cloud
 
 MOST_POINTS, LEAST_POINTS = 4_000_000, 100

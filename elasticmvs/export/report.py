@@ -8,16 +8,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, length, unit_length
-from elasticmvs.export.picture import as_jpeg, draw_cloud
-from elasticmvs.export.ply import RGB, columns
-from elasticmvs.files import appearing_whole
 from elasticmvs.fusion.fuse import Tally
-from elasticmvs.ply_reader import read_vertices
+from elasticmvs.geometry.arrays import Array, length, unit_length
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.files import appearing_whole
+from elasticmvs.io.pictures import as_jpeg, draw_cloud
+from elasticmvs.io.ply import RGB, columns
+from elasticmvs.io.ply_reader import read_vertices
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.record import StoredView
 from elasticmvs.run.summary import Summary
-from elasticmvs.scene.camera import Camera
 
 DRAWN_POINTS, WIDTH, HEIGHT = 200_000, 400, 320
 PANELS = ("photo", "depth", "normals", "confidence", "parts")

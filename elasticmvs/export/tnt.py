@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.files import appearing_whole, require_free, stays_inside, write_whole
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.files import appearing_whole, require_free, stays_inside, write_whole
 from elasticmvs.run import folder
 from elasticmvs.run.record import read_views
-from elasticmvs.scene.trajectory import trajectory_text
+from elasticmvs.scene.readers.trajectory import trajectory_text
 
 
 def poses_of_run(run: Path) -> Array:

@@ -7,11 +7,12 @@ from typing import Protocol, TypeVar
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, DeviceArray
 from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.fusion.points import Points
+from elasticmvs.geometry.arrays import Array, DeviceArray
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.structs import MAX_SOURCES, Witness
-from elasticmvs.scene.camera import Camera
-from elasticmvs.workspace import Workspace, key_of
+from elasticmvs.run.workspace import Workspace, key_of
 
 Result = TypeVar("Result")
 
@@ -23,14 +24,6 @@ class MapSource(Protocol):
     def confidence(self, index: int) -> Array: ...
     def normals_at(self, index: int, pixels: Array) -> Array: ...
     def photo(self, index: int) -> Array: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Points:
-    positions: Array  # (n, 3) float64, in the world
-    normals: Array  # (n, 3) float32
-    colours: Array  # (n, 3) uint8 RGB
-    confidence: Array  # (n,) float32
 
 
 @dataclass(frozen=True)

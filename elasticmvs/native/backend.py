@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from elasticmvs.arrays import Array, DeviceArray
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array, DeviceArray
 
 Device = Literal["auto", "cpu", "cuda"]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from elasticmvs.arrays import Array, DeviceArray
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array, DeviceArray
 from elasticmvs.native.backend import Backend, NoUsableGpu
 
 

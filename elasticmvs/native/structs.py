@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.arrays import Array, DeviceArray
+from elasticmvs.geometry.arrays import Array, DeviceArray
 
 MAX_SOURCES = 16
 FILLED = 39321  # kFilled in jobs.h: c_pho 0.6, as both of a node's confidences. A sweep all but never gives that pair.

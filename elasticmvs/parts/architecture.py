@@ -7,7 +7,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.geometry.arrays import Array
 
 Features = TypeVar("Features")
 

@@ -6,7 +6,7 @@ import math
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, DeviceArray, unit_length
+from elasticmvs.geometry.arrays import Array, DeviceArray, unit_length
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Convolution
 from elasticmvs.parts.architecture import LAYERS, WIDTHS, forward, network_input

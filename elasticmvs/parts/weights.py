@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.tensors import read_tensors, require_shapes, write_tensors
 from elasticmvs.parts.architecture import LAYERS
-from elasticmvs.tensor_files import read_tensors, require_shapes, write_tensors
 
 Weights = dict[str, Array]  # `<layer>.weight` and `<layer>.bias`, float32
 

@@ -9,11 +9,11 @@ from elasticmvs.run.maps import StoredMaps, write_maps
 from elasticmvs.run.record import StoredView
 from elasticmvs.run.resources import check_disk
 from elasticmvs.run.resume import Finished
+from elasticmvs.run.workspace import Workspace, key_of
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.inputs import Parts
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.patchmatch import PatchMatch
-from elasticmvs.workspace import Workspace, key_of
 
 
 def stereo_key(views: Sequence[View], parts: Parts | None, options: Options) -> str:
@@ -31,7 +31,7 @@ def make_maps(
     scratch, matcher = space.scratch, PatchMatch(views, parts, options.stereo, options.seed, space)
     space.team.decide(lambda: check_disk(scratch.folder, [view.camera for view in views], options.stereo))
     if options.adapt and parts and isinstance(parts.embed, Embedder):
-        from elasticmvs.parts.training.adapt import adapt
+        from elasticmvs.training.adapt import adapt
 
         matcher.parts = parts_of(adapt(parts.embed.weights, matcher), space.backend)
 

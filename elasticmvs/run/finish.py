@@ -6,19 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from elasticmvs.config import write_options
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.export.ply import vertices_of, write_ply
 from elasticmvs.export.report import write_report
 from elasticmvs.fusion.fuse import Fusion, Tally, why_empty
 from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.fusion.points import vertices_of
+from elasticmvs.io.config import write_options
+from elasticmvs.io.ply import write_ply
 from elasticmvs.options import Options
 from elasticmvs.run import folder
 from elasticmvs.run.maps import SUFFIXES, StoredMaps, map_path
 from elasticmvs.run.record import StoredView, write_views
 from elasticmvs.run.resume import Finished
 from elasticmvs.run.summary import Summary, peak_memory_mb
-from elasticmvs.workspace import Workspace
+from elasticmvs.run.workspace import Workspace
 
 
 def needs_doubles(views: Sequence[StoredView]) -> bool:

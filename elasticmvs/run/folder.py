@@ -10,16 +10,16 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from elasticmvs.config import read_options
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.files import stays_inside, write_whole
 from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.io.config import read_options
+from elasticmvs.io.files import stays_inside, write_whole
+from elasticmvs.io.ply_reader import PlyFile
 from elasticmvs.options import Options
-from elasticmvs.ply_reader import PlyFile
 from elasticmvs.run.maps import SUFFIXES, map_path
 from elasticmvs.run.record import read_views
 from elasticmvs.run.summary import Summary
-from elasticmvs.workspace import VERSION
+from elasticmvs.run.workspace import VERSION
 
 FORMAT_VERSION = 2
 

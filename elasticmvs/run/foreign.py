@@ -7,26 +7,26 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, unit_length
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.files import Finder, child
-from elasticmvs.map_files import read_depth
+from elasticmvs.geometry.arrays import Array, unit_length
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.files import Finder, child
+from elasticmvs.io.maps import read_depth
 from elasticmvs.options import Options
 from elasticmvs.run import folder
 from elasticmvs.run.maps import StoredMaps, write_maps
 from elasticmvs.run.record import StoredView
 from elasticmvs.run.resources import fit_memory
-from elasticmvs.scene.cam_file import read_cam_file
-from elasticmvs.scene.camera import Camera
+from elasticmvs.run.workspace import Workspace
 from elasticmvs.scene.lens import Lens
 from elasticmvs.scene.listing import Listed, assemble, brief, view_names
-from elasticmvs.scene.mvsnet import CAM_SUFFIX, implied_scale, lens_of
 from elasticmvs.scene.photos import Stored, load_masked, same_shape
 from elasticmvs.scene.prepare import with_sources, without_lonely_views
-from elasticmvs.scene.recognise import list_posed
+from elasticmvs.scene.readers.cam_file import read_cam_file
+from elasticmvs.scene.readers.mvsnet import CAM_SUFFIX, implied_scale, lens_of
+from elasticmvs.scene.readers.recognise import list_posed
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.maps import DepthMaps
-from elasticmvs.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

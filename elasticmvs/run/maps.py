@@ -6,12 +6,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, unit_length
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.export.images import write_image
-from elasticmvs.export.picture import draw_preview
-from elasticmvs.files import appearing_whole, write_whole
-from elasticmvs.map_files import read_map, write_pfm
+from elasticmvs.geometry.arrays import Array, unit_length
+from elasticmvs.io.files import appearing_whole, write_whole
+from elasticmvs.io.images import write_image
+from elasticmvs.io.maps import read_map, write_pfm
+from elasticmvs.io.pictures import draw_preview
 from elasticmvs.run.record import StoredView
 from elasticmvs.scene.photos import read_image
 from elasticmvs.stereo.maps import DepthMaps

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.files import stays_inside, write_whole
-from elasticmvs.limits import LARGE_FILE, check_file_size
-from elasticmvs.scene.cam_file import intrinsics_fault, pose_fault
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.files import stays_inside, write_whole
+from elasticmvs.io.limits import LARGE_FILE, check_file_size
+from elasticmvs.scene.readers.cam_file import intrinsics_fault, pose_fault
 from elasticmvs.scene.view import View
 
 

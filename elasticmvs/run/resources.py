@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.limits import bytes_of
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.limits import bytes_of
 from elasticmvs.native.structs import MAX_SOURCES
-from elasticmvs.scene.camera import Camera
+from elasticmvs.run.workspace import Workspace
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.workspace import Workspace
 
 AIMED_AT = 2_500_000_000  # bytes, where no limit is given
 MOST_IN_FLIGHT = 8

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from elasticmvs.files import write_whole
+from elasticmvs.io.files import write_whole
 from elasticmvs.run.folder import RESUME
 from elasticmvs.run.maps import SUFFIXES, StoredMaps, map_path
 

@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import require_libraries
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
 
 # In the order of COLMAP's ids: the number of focal lengths, and of all parameters.
 MODELS = {

@@ -11,14 +11,14 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.files import Finder, folded, stays_inside
-from elasticmvs.limits import check_image_size, check_view_count
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.files import Finder, folded, stays_inside
+from elasticmvs.io.limits import check_image_size, check_view_count
+from elasticmvs.native.threads import in_order
 from elasticmvs.scene.lens import Lens, pinholes_for
 from elasticmvs.scene.photos import Stored, inspect_photo, read_mask, same_shape
 from elasticmvs.scene.view import Scene, View
-from elasticmvs.work import in_order
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from elasticmvs.arrays import Array
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.limits import MOST_PIXELS, check_file_size, check_image_size
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.limits import MOST_PIXELS, check_file_size, check_image_size
 from elasticmvs.scene.lens import undistort
 from elasticmvs.scene.view import View
 

@@ -7,11 +7,11 @@ from functools import cache
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, length
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.arrays import Array, length
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.scene.readers.transforms import FROM_OPENGL
 from elasticmvs.scene.tie_points import find_features, match, triangulate_matches
-from elasticmvs.scene.transforms import FROM_OPENGL
 from elasticmvs.scene.view import View
 
 LONGEST_SIDE, FEATURES, MOST_PAIRS, LEAST_MATCHES = 400, 500, 8, 20

@@ -7,6 +7,7 @@ import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.scene.pose_check import check_poses
+from elasticmvs.scene.reading import Reading
 from elasticmvs.scene.sources import (
     choose_sources,
     has_baseline,
@@ -17,7 +18,6 @@ from elasticmvs.scene.sources import (
 )
 from elasticmvs.scene.tie_points import find_tie_points
 from elasticmvs.scene.view import Scene, View
-from elasticmvs.workspace import Workspace, key_of
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +25,15 @@ SHORTEST_SIDE = 16
 ENOUGH_POINTS = 50
 
 
-def prepare_scene(scene: Scene, max_size: int, space: Workspace) -> Scene:
+def prepare_scene(scene: Scene, max_size: int, reading: Reading) -> Scene:
     """Every view of the result has its working size, a depth range, and sources with a baseline."""
     views = [replace(view, camera=view.camera.reduced_to(max_size)) for view in scene.views]
     for view in views:
         if min(view.camera.width, view.camera.height) < SHORTEST_SIDE:
             size = f"{view.camera.width}x{view.camera.height}"
             raise ElasticMVSError(f"{view.photo}: {size} pixels is too small; each side needs {SHORTEST_SIDE}")
-    given = [key_of(v.picture, v.camera.numbers, v.depth_range, v.sources, v.points.tobytes()) for v in views]
-    found = space.scratch.fact(key_of("ranges", given), lambda: ranges_and_sources(views, space.backend.in_flight))
+    given = [(v.picture, v.camera.numbers, v.depth_range, v.sources, v.points.tobytes()) for v in views]
+    found = reading.remember(("ranges", given), lambda: ranges_and_sources(views, reading.in_flight))
     views = [
         replace(view, depth_range=(near, far) if near else None, sources=tuple(sources))
         for view, (near, far, sources) in zip(views, found, strict=True)

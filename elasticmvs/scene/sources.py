@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot, length
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.arrays import Array, dot, length
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.scene.view import View
 
 NEARBY_VIEWS, FARTHER_VIEWS, STRIDES = 50, 16, (8, 32, 128)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.native.threads import cached, in_order
 from elasticmvs.scene.listing import some_points
 from elasticmvs.scene.photos import load_masked
 from elasticmvs.scene.view import View
-from elasticmvs.work import cached, in_order
 
 LONGEST_SIDE = 800
 FEATURES_PER_PHOTO = 2000

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from elasticmvs.arrays import Array
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.scene.lens import Lens
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import cv2
 
-from elasticmvs.arrays import Array
+from elasticmvs.calibration.vignetting import NONE, Vignetting
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.structs import Grid
+from elasticmvs.run.workspace import Workspace, key_of
 from elasticmvs.scene.photos import load_masked
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.pyramid import Level, build_level, part_bytes
-from elasticmvs.stereo.vignetting import NONE, Vignetting
-from elasticmvs.workspace import Workspace, key_of
 
 Embed = Callable[[Array], tuple[Array, int]]
 """From a photo to unit vectors (rows, columns, 8), and the pixels between them."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.geometry.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

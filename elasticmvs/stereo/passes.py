@@ -11,18 +11,18 @@ from functools import partial
 
 import numpy as np
 
+from elasticmvs.calibration.bundle import Tracks
+from elasticmvs.calibration.poses import epipolar_offsets
+from elasticmvs.calibration.vignetting import NONE, Vignetting
 from elasticmvs.native.structs import Frame, Grid, Source
+from elasticmvs.run.workspace import Workspace, key_of
 from elasticmvs.scene.view import View
-from elasticmvs.stereo.bundle import Tracks
 from elasticmvs.stereo.facets.surfels import Surfels
 from elasticmvs.stereo.inputs import Inputs, Parts
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.poses import epipolar_offsets
 from elasticmvs.stereo.schedule import Pass
 from elasticmvs.stereo.view_pass import ViewPass
-from elasticmvs.stereo.vignetting import NONE, Vignetting
-from elasticmvs.workspace import Workspace, key_of
 
 BEYOND = 0.1  # share of the range of inverse depth
 WIDER_CIRCLE = 32  # views whose matches give a view its large planes

@@ -8,18 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.calibration import vignetting
+from elasticmvs.calibration.poses import adjust, corrected, needs_correcting
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.run.workspace import Workspace, key_of
 from elasticmvs.scene.sources import has_baseline, nearby_views
 from elasticmvs.scene.view import View
-from elasticmvs.stereo import vignetting
 from elasticmvs.stereo.inputs import Inputs, Parts
 from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.passes import Deliver, Passes
-from elasticmvs.stereo.poses import adjust, corrected, needs_correcting
 from elasticmvs.stereo.pyramid import TEXELS_PER_GREY
 from elasticmvs.stereo.schedule import plan_passes
 from elasticmvs.stereo.selection import rank_sources
-from elasticmvs.workspace import Workspace, key_of
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.calibration.vignetting import NONE, Vignetting, evening_gains
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Grid
-from elasticmvs.stereo.vignetting import NONE, Vignetting, evening_gains
 
 TEXELS_PER_GREY = 128  # 15 bits keep the faint texture that averaging uncovers
 LONGEST_PART_SIDE, HALVED_FROM = 512, 256

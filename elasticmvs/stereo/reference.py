@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, normalize, pad
 
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.camera import Camera
 
 PATTERN_X = 0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1
 PATTERN_Y = 0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1

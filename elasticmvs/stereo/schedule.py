@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.pyramid import part_step
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.structs import Grid, photo_of
-from elasticmvs.scene.camera import Camera
 from elasticmvs.scene.sources import angle_score, likeness_and_angles
 from elasticmvs.scene.view import View
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from elasticmvs.arrays import Array, DeviceArray
+from elasticmvs.geometry.arrays import Array, DeviceArray
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Frame, Grading, Grid, Matching, Sweep
-from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.facets.fill import fill_facets
 from elasticmvs.stereo.facets.surfels import Surfels
 from elasticmvs.stereo.maps import DepthMaps

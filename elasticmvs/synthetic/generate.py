@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from elasticmvs.arrays import Array
-from elasticmvs.export.images import write_image
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.images import write_image
+from elasticmvs.native.threads import usable_cores
 from elasticmvs.synthetic.layouts import Layout, Role, room, table_top, triple
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import Exposure, World, look_at
 from elasticmvs.synthetic.scenes import write_cam_file, write_scene
 from elasticmvs.synthetic.shapes import Triple
-from elasticmvs.work import usable_cores
 
 WIDTH, HEIGHT, TWINS = 320, 240, 3
 RIG = np.array([[0, 0, 0.4], [-1, 0, -0.3], [1, 0.2, -0.3]])  # camera positions, in baselines

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.synthetic.shapes import Box, Cylinder, Shape, Sphere, Triple, rotation
 
 Role = Literal["wall", "floor", "picture", "furniture", "object", "backdrop"]

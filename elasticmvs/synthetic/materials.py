@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.synthetic.shapes import Triple, rotation
 
 PERIOD = 32

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, length
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.arrays import Array, length
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.shading import highlight_at, light_at
 from elasticmvs.synthetic.shapes import Shape, Triple

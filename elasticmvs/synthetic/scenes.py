@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from elasticmvs.arrays import Array
-from elasticmvs.export.images import write_image
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.images import write_image
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World, look_at, render
 from elasticmvs.synthetic.shapes import Box, Cylinder, Sphere, rotation

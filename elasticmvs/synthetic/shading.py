@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot, length, unit_length
+from elasticmvs.geometry.arrays import Array, dot, length, unit_length
 from elasticmvs.synthetic.shapes import Shape, Triple
 
 PENUMBRA = 0.25  # a shadow's soft edge, over its distance from what casts it

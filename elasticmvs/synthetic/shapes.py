@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot, length
+from elasticmvs.geometry.arrays import Array, dot, length
 
 Triple = tuple[float, float, float]
 

@@ -10,11 +10,11 @@ from typing import Any, Protocol
 
 import torch
 
-from elasticmvs.config import write_options
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.files import write_whole
+from elasticmvs.io.config import write_options
+from elasticmvs.io.files import write_whole
 from elasticmvs.run.folder import locked
-from elasticmvs.team import Team
+from elasticmvs.run.team import Team
 
 FORMAT_VERSION = 1
 FREE_TO_CHANGE = {"steps", "validate_every", "device"}

@@ -5,7 +5,7 @@ from torch import nn
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.native.backend import Device
-from elasticmvs.team import Team
+from elasticmvs.run.team import Team
 
 
 def training_device(device: Device) -> torch.device:

@@ -9,10 +9,10 @@ from plyfile import PlyData
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from elasticmvs.ablation.one_side import complete_from_one_side
+from ablation.one_side import complete_from_one_side
 from elasticmvs.completion.files import seen_through
 from elasticmvs.completion.model import BUNDLED
-from elasticmvs.export.ply import NORMAL, XYZ, vertices_from, write_ply
+from elasticmvs.io.ply import NORMAL, XYZ, vertices_from, write_ply
 from elasticmvs.metrics import chamfer_distance
 from elasticmvs.synthetic.generate import write_test_scene
 

@@ -14,8 +14,8 @@ from elasticmvs.completion.model import ShapeModel
 from elasticmvs.completion.networks import Phase, TreeDecoder, chamfer_loss, phase_at
 from elasticmvs.completion.options import ShapeOptions
 from elasticmvs.completion.trainer import train
-from elasticmvs.config import read_options
-from elasticmvs.export.ply import XYZ, vertices_from, write_ply
+from elasticmvs.io.config import read_options
+from elasticmvs.io.ply import XYZ, vertices_from, write_ply
 from elasticmvs.metrics import chamfer_distance
 from elasticmvs.synthetic.shapes import Sphere
 

@@ -8,7 +8,7 @@ import pytest
 from elasticmvs.evaluation.benchmark import benchmark
 from elasticmvs.evaluation.cloud import score_cloud
 from elasticmvs.evaluation.sparse_check import compare
-from elasticmvs.thinning import one_per_voxel
+from elasticmvs.geometry.thinning import one_per_voxel
 
 
 def test_score_by_hand():

@@ -7,7 +7,7 @@ from helpers import PIXEL, ball_before_wall, cameras, columns, command, contents
 from plyfile import PlyData
 from scipy.spatial import KDTree
 
-from elasticmvs.scene.trajectory import read_trajectory
+from elasticmvs.scene.readers.trajectory import read_trajectory
 
 
 def assert_cameras(model):

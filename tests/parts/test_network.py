@@ -7,11 +7,11 @@ from elasticmvs import ElasticMVSError
 from elasticmvs.native.backend import cpu_backend
 from elasticmvs.parts.architecture import PART_RADIUS, network_input
 from elasticmvs.parts.embedder import Embedder
-from elasticmvs.parts.training.network import Network
 from elasticmvs.parts.weights import BUNDLED, FORMAT, read_weights
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World, look_at, render
 from elasticmvs.synthetic.shapes import Box
+from elasticmvs.training.network import Network
 
 
 def random_photo(height, width):

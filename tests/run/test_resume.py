@@ -18,11 +18,11 @@ from captures import shots, write_colmap
 from helpers import cameras, command, contents, read_cloud
 
 from elasticmvs import ElasticMVSError, FusionOptions, Options, fuse, reconstruct
+from elasticmvs.calibration.poses import corrected
 from elasticmvs.native.cuda import TorchBackend
 from elasticmvs.parts.weights import BUNDLED, read_weights, write_weights
 from elasticmvs.run import folder
 from elasticmvs.stereo.passes import Passes
-from elasticmvs.stereo.poses import corrected
 from elasticmvs.synthetic.scenes import write_cam_file
 
 ELASTICMVS = [sys.executable, "-m", "elasticmvs"]
@@ -239,7 +239,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(rendered, finished, tmp_path, 
         with pytest.raises(ElasticMVSError, match="needs about 3 MB of disk space"):
             reconstruct(rendered[0], tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr("elasticmvs.export.ply.header", full)
+        patch.setattr("elasticmvs.io.ply.header", full)
         assert command("reconstruct", rendered[0], "--out", tmp_path) == 1
     assert "fused.ply: the disk is full" in capsys.readouterr().err
     reconstruct(rendered[0], tmp_path)

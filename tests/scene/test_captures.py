@@ -26,9 +26,9 @@ from helpers import (
 from PIL import Image
 
 from elasticmvs import ElasticMVSError, Options, reconstruct
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.scene.lens import MODELS, Lens, pinholes_for, sampling_map
-from elasticmvs.scene.trajectory import trajectory_text
+from elasticmvs.scene.readers.trajectory import trajectory_text
 from elasticmvs.synthetic.render import World, look_at
 from elasticmvs.synthetic.shapes import Box
 

@@ -10,13 +10,13 @@ import torch
 from helpers import ball_before_wall, cameras
 
 from elasticmvs import ElasticMVSError, StereoOptions
-from elasticmvs.arrays import unit_length
+from elasticmvs.geometry.arrays import unit_length
 from elasticmvs.native.backend import Backend, cpu_backend
+from elasticmvs.native.self_check import check_against
 from elasticmvs.native.structs import Frame, Grading, Grid, Source
 from elasticmvs.stereo import reference
 from elasticmvs.stereo.pyramid import build_level, part_bytes
 from elasticmvs.stereo.schedule import Pass
-from elasticmvs.stereo.self_check import check_against
 from elasticmvs.stereo.view_pass import matching_for
 from elasticmvs.synthetic.render import look_at, render
 

@@ -18,8 +18,8 @@ from helpers import (
 )
 
 from elasticmvs import Options, StereoOptions, pipeline, reconstruct
-from elasticmvs.scene.mvsnet import read_mvsnet_scene
 from elasticmvs.scene.prepare import prepare_scene
+from elasticmvs.scene.readers.mvsnet import read_mvsnet_scene
 from elasticmvs.stereo.inputs import Parts
 from elasticmvs.stereo.patchmatch import PatchMatch
 from elasticmvs.synthetic.materials import Material
@@ -83,7 +83,7 @@ def test_sky_seen_through_a_window_gets_no_points(tmp_path):
 
 def test_far_candidates_come_from_the_pixels_own_part(plain_wall, backend, tmp_path):
     space, parts = workspace(tmp_path, backend), Parts(red_is_another_part, "")
-    views = prepare_scene(read_mvsnet_scene(plain_wall[0]), 2048, space).views
+    views = prepare_scene(read_mvsnet_scene(plain_wall[0]), 2048, space.reading).views
     matcher = PatchMatch(views, parts, StereoOptions().filled_from("default"), 0, space)
     matcher.inputs.prepare(range(5), [0], parts)
     matcher.passes.plan_next(views, parts, tracked=False)

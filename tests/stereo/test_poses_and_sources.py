@@ -6,7 +6,7 @@ import numpy as np
 from helpers import PIXEL, ball_before_wall, cameras, columns, distance_to, read_cloud, wall, world_of
 
 from elasticmvs import Options, StereoOptions, reconstruct
-from elasticmvs.stereo.poses import corrected
+from elasticmvs.calibration.poses import corrected
 from elasticmvs.synthetic.render import look_at
 from elasticmvs.synthetic.scenes import write_cam_file, write_scene
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
 from elasticmvs import Options, StereoOptions, pipeline, reconstruct
-from elasticmvs.arrays import dot, length, unit_length
+from elasticmvs.geometry.arrays import dot, length, unit_length
 from elasticmvs.stereo.rounds.edges import Photos
 from elasticmvs.stereo.rounds.fill import find_solid
 from elasticmvs.stereo.rounds.regions import outline_of

@@ -6,7 +6,7 @@ import pytest
 from helpers import PIXEL, cameras, columns, distance_to, read_cloud
 
 from elasticmvs import reconstruct
-from elasticmvs.arrays import unit_length
+from elasticmvs.geometry.arrays import unit_length
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World, render
 from elasticmvs.synthetic.scenes import write_cam_file

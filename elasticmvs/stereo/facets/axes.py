@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from elasticmvs.arrays import Array, unit_length
+from elasticmvs.geometry.arrays import Array, unit_length
 from elasticmvs.stereo.facets.planes import Planes, flattest
 
 MOST_AXES = 4

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot
+from elasticmvs.geometry.arrays import Array, dot
 from elasticmvs.stereo.facets.fit import Evidence, closeness
 from elasticmvs.stereo.facets.members import DEEP
 from elasticmvs.stereo.facets.sight import Sight

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot
+from elasticmvs.geometry.arrays import Array, dot
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Frame, Grid, fill_nodes, is_filled
-from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.facets.axes import main_axes
 from elasticmvs.stereo.facets.choice import Choice, choose
 from elasticmvs.stereo.facets.join import join

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot
+from elasticmvs.geometry.arrays import Array, dot
 from elasticmvs.stereo.facets.members import DEEP
 
 FREE_TRIALS, AXIS_TRIALS = 32, 8

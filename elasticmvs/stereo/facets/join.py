@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot, length
+from elasticmvs.geometry.arrays import Array, dot, length
 from elasticmvs.stereo.facets.choice import DEPTH_SAMPLES, Choice
 from elasticmvs.stereo.facets.fit import closeness
 from elasticmvs.stereo.facets.planes import Planes

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array
+from elasticmvs.geometry.arrays import Array
 
 DEEP = 3  # the inset from which no window reaches the facet's edge
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, dot
+from elasticmvs.geometry.arrays import Array, dot
 
 PART_SLOPE = 0.06  # of the unit vectors, per cell; a steeper one ends a facet
 COLOUR_SLOPE = 12.0  # the same in colour, summed over the channels: the network may join a table to its backdrop

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot
+from elasticmvs.geometry.arrays import Array, dot
 from elasticmvs.stereo.facets.fit import closeness
 from elasticmvs.stereo.facets.surfels import Surfels
 

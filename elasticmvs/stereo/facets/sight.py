@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 
-from elasticmvs.arrays import Array
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Grid
 from elasticmvs.stereo.pyramid import TEXELS_PER_GREY

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.arrays import Array, unit_length
+from elasticmvs.geometry.arrays import Array, unit_length
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.structs import Grid, is_filled, photo_of
-from elasticmvs.scene.camera import Camera
 
 POINTS_PER_VIEW = 400
 CONFIDENT = 0.3  # c_pho

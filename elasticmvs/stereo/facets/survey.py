@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, dot
+from elasticmvs.geometry.arrays import Array, dot
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.structs import Grid, is_filled
-from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.facets.members import Members
 from elasticmvs.stereo.facets.outline import squared_slope
 from elasticmvs.stereo.facets.sight import Sight

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.arrays import Array
 from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.structs import is_filled, photo_words
 from elasticmvs.stereo.facets.sight import Sight
 from elasticmvs.stereo.facets.surfels import sample_matches

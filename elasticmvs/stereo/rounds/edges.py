@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, length
-from elasticmvs.scene.camera import Camera
+from elasticmvs.geometry.arrays import Array, length
+from elasticmvs.geometry.camera import Camera
 
 STEP = 0.5  # cells between the samples across an edge
 CLEAR_EDGE = 5.0  # change of colour per cell at which an edge counts half

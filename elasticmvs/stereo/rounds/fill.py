@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, dot, length, unit_length
+from elasticmvs.geometry.arrays import Array, dot, length, unit_length
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Frame, Grid, fill_nodes, is_filled
-from elasticmvs.scene.camera import Camera
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.rounds.edges import Photos
 from elasticmvs.stereo.rounds.guess import guess_ball, guess_column

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot, length, unit_length
+from elasticmvs.geometry.arrays import Array, dot, length, unit_length
 from elasticmvs.stereo.facets.planes import flattest
 from elasticmvs.stereo.rounds.solid import Solid
 

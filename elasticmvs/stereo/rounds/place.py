@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elasticmvs.arrays import Array, length, unit_length
+from elasticmvs.geometry.arrays import Array, length, unit_length
 from elasticmvs.stereo.facets.fit import closeness
 from elasticmvs.stereo.rounds.edges import Photos
 from elasticmvs.stereo.rounds.solid import SAMPLES, Solid

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from elasticmvs.arrays import Array, dot
+from elasticmvs.geometry.arrays import Array, dot
 from elasticmvs.native.structs import Grid
 from elasticmvs.stereo.facets.outline import grow_cores, squared_slope
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.arrays import Array, dot, length, unit_length
+from elasticmvs.geometry.arrays import Array, dot, length, unit_length
 
 SAMPLES = 32  # along an outline; the first half lies opposite the second
 

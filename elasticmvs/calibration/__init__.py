@@ -1,0 +1,1 @@
+"""Correcting poses and lenses from what stereo has matched."""

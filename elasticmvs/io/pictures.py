@@ -1,0 +1,65 @@
+"""Pictures of depth maps and clouds."""
+
+import cv2
+import numpy as np
+
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
+
+BACKGROUND = 32
+PANEL_SIDE = 240
+
+
+def draw_depth(depth: Array, near: float, far: float) -> Array:
+    """BGR: near is red, far is blue, and unknown is dark."""
+    share = (1 / np.maximum(depth, near) - 1 / far) / (1 / near - 1 / far)
+    picture = cv2.applyColorMap((255 * share.clip(0, 1)).astype(np.uint8), cv2.COLORMAP_TURBO)
+    return np.where(depth[..., None] > 0, picture, np.uint8(BACKGROUND))
+
+
+def draw_cloud(positions: Array, colours: Array, camera: Camera) -> Array:
+    """BGR: the nearest point in each pixel. `colours` is (n, 3) RGB."""
+    pixels, depth = camera.project(positions)
+    x, y = pixels.T + 0.5
+    seen = np.flatnonzero((depth > 0) & (x >= 0) & (y >= 0) & (x < camera.width) & (y < camera.height))
+    cells, depth = y[seen].astype(int) * camera.width + x[seen].astype(int), depth[seen]
+    nearest = np.full(camera.height * camera.width, np.inf)
+    np.minimum.at(nearest, cells, depth)
+    front = depth == nearest[cells]
+    picture = np.full((len(nearest), 3), BACKGROUND, np.uint8)
+    picture[cells[front]] = colours[seen[front], ::-1]
+    return picture.reshape(camera.height, camera.width, 3)
+
+
+def as_jpeg(picture: Array) -> bytes:
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+
+
+def draw_preview(photo: Array, depth: Array, normals: Array, confidence: Array, parts: Array | None) -> bytes:
+    """A JPEG of the five side by side. `normals` is as stored, and without parts the last panel is empty."""
+    scale = PANEL_SIDE / max(depth.shape)
+    size = max(round(scale * depth.shape[1]), 1), max(round(scale * depth.shape[0]), 1)
+    depth, normals, confidence = (
+        cv2.resize(m, size, interpolation=cv2.INTER_NEAREST) for m in (depth, normals, confidence)
+    )
+    sure = depth[(confidence > 0.1) & (depth > 0)]
+    near, far = np.percentile(sure, [1, 99]) if len(sure) else (1, 1)
+    empty = np.full_like(normals, BACKGROUND)
+    panels = [
+        cv2.resize(cv2.resize(photo, np.multiply(size, 2).tolist()), size, interpolation=cv2.INTER_AREA),
+        draw_depth(depth, near, 1.001 * far),
+        np.where(depth[..., None] > 0, 255 - normals, empty),
+        cv2.cvtColor(cv2.convertScaleAbs(confidence, alpha=255), cv2.COLOR_GRAY2BGR),
+        empty if parts is None else cv2.resize(draw_parts(parts[::2, ::2].astype(np.float32)), size),
+    ]
+    return as_jpeg(cv2.hconcat(panels))
+
+
+def draw_parts(vectors: Array) -> Array:
+    """BGR: the three main directions of an embedding (height, width, dimensions), as colours."""
+    flat = vectors.reshape(-1, vectors.shape[-1])
+    flat = flat - flat[::7].mean(0)
+    variances, directions = np.linalg.eigh(flat.T @ flat / len(flat))
+    main = flat @ (60 * directions[:, -3:] / np.sqrt(np.abs(variances[-3:]) + 1e-12))
+    picture: Array = (128 + main).clip(0, 255).astype(np.uint8).reshape(*vectors.shape[:2], 3)
+    return picture

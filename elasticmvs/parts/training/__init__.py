@@ -1,1 +1,0 @@
-"""Training the network, with no labels but what the project's own PatchMatch finds."""

@@ -1,0 +1,76 @@
+"""COLMAP projects and dense workspaces."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.files import Finder, child
+from elasticmvs.scene.listing import Listed, some_points
+from elasticmvs.scene.readers.colmap_files import Image, read_cameras, read_images, read_points
+
+log = logging.getLogger(__name__)
+
+PHOTO_FOLDERS = ("images", "images_2", "images_4", "images_8", "input")
+
+
+@dataclass(frozen=True)
+class Model:
+    cameras: Path
+    images: Path
+    points: Path | None
+
+
+def model_in(folder: Path) -> Model | None:
+    """As in COLMAP, binary files go before text."""
+    for suffix in (".bin", ".txt"):
+        cameras, images = child(folder, "cameras" + suffix), child(folder, "images" + suffix)
+        if cameras and images:
+            return Model(cameras, images, child(folder, "points3D" + suffix))
+    return None
+
+
+def find_model(folder: Path, place: str) -> Model | None:
+    """The model at `place`, or the largest of those in its subfolders."""
+    sparse = child(folder, place)
+    if not sparse or not sparse.is_dir():
+        return None
+    inner = [model for path in sorted(sparse.iterdir()) if path.is_dir() and (model := model_in(path))]
+    if len(inner) > 1 and not model_in(sparse):
+        log.info("%s holds %d models; the one with the most photos is used", sparse, len(inner))
+        return max(inner, key=lambda model: len(read_images(model.images)))
+    model = model_in(sparse) or next(iter(inner), None)
+    if not model and any(path.is_file() and not path.name.startswith(".") for path in sparse.rglob("*")):
+        raise ElasticMVSError(f"{sparse}: holds no whole model: that needs cameras and images, as .bin or .txt")
+    return model
+
+
+def pose_of(image: Image, path: Path) -> Array:
+    if not (np.abs(image.pose) < 1e15).all():
+        raise ElasticMVSError(f"{path}: the pose of {image.name} holds NaN or an infinite number")
+    norm = np.linalg.norm(image.pose[:4])
+    if not 0.9 < norm < 1.1:
+        raise ElasticMVSError(f"{path}: the pose of {image.name} is singular: its quaternion has length {norm:.3g}")
+    w, *axis = np.divide(image.pose[:4], norm)
+    cross, pose = np.cross(np.eye(3), axis), np.eye(4)
+    pose[:3, :3], pose[:3, 3] = np.eye(3) + 2 * w * cross + 2 * cross @ cross, image.pose[4:]
+    return pose
+
+
+def list_colmap(folder: Path, model: Model) -> list[Listed]:
+    lenses, images = read_cameras(model.cameras), sorted(read_images(model.images), key=lambda image: image.name)
+    points, finder = read_points(model.points) if model.points else {}, Finder()
+    # One folder serves all photos: the first that holds any of them.
+    places = filter(None, (finder.find(folder, name) for name in (*PHOTO_FOLDERS, ".")))
+    photos = next((place for place in places if any(finder.find(place, image.name) for image in images)), folder)
+    listing = []
+    for image in images:
+        if image.camera_id not in lenses:
+            raise ElasticMVSError(f"{model.images}: {image.name} has camera {image.camera_id}, which is not listed")
+        photo, pose = finder.find(photos, image.name), pose_of(image, model.images)
+        seen = some_points(points.get(image.id, np.empty((0, 3))))
+        listing.append(Listed(image.name, photo, model.images, pose, lenses[image.camera_id], points=seen))
+    return listing

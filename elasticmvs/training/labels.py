@@ -1,0 +1,79 @@
+"""Labels: what PatchMatch finds in a scene, cached as one file per view."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.files import appearing_whole
+from elasticmvs.native.backend import Backend
+from elasticmvs.run.workspace import Workspace
+from elasticmvs.scene.photos import load_photo
+from elasticmvs.scene.prepare import prepare_scene
+from elasticmvs.stereo.inputs import Embed, Parts
+from elasticmvs.stereo.maps import DepthMaps
+from elasticmvs.stereo.options import StereoOptions
+from elasticmvs.stereo.patchmatch import PatchMatch
+from elasticmvs.training.scenes import TrainingScene
+
+LABELLING = StereoOptions(sources=6, passes=1, spacing=1).filled_from("default")
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledView:
+    photos: Array  # (n, height, width, 3) uint8 BGR: lightings or twins of one view
+    points: Array  # (height, width, 3) float32, in the camera's frame
+    normals: Array
+    factors: Array  # c_pho, c_geo, c_smo
+
+    @staticmethod
+    def of(photos: list[Array], camera: Camera, maps: DepthMaps) -> "LabelledView":
+        own_frame = replace(camera, cam_from_world=np.eye(4))
+        points = own_frame.unproject(camera.pixel_grid()[:: maps.step, :: maps.step], maps.depth).astype(np.float32)
+        return LabelledView(np.stack(photos), points, maps.normals, maps.factors)
+
+    def write(self, path: Path) -> None:
+        normals, factors = (self.normals * 127).round().astype(np.int8), (self.factors * 255).round().astype(np.uint8)
+        with appearing_whole(path) as unfinished:
+            np.savez(unfinished, photos=self.photos, points=self.points, normals=normals, factors=factors)
+
+    @staticmethod
+    def read(path: Path) -> "LabelledView":
+        with np.load(path) as file:
+            normals, factors = file["normals"] / np.float32(127), file["factors"] / np.float32(255)
+            return LabelledView(file["photos"], file["points"], normals, factors)
+
+
+def fingerprint(scene: TrainingScene, *settings: object) -> str:
+    """Changes when a file of the scene or a setting does."""
+    stats = [(str(path), path.stat()) for path in sorted(scene.folder.rglob("*")) if path.is_file()]
+    state = [(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats], settings
+    return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
+
+
+def label_scene(
+    scene: TrainingScene, cache: Path, size: int, seed: int, backend: Backend, embed: Embed | None
+) -> list[Path]:
+    """The label files of its views. They are made unless the cache has them."""
+    folder = cache / f"{scene.folder.name}-{fingerprint(scene, size, seed)}"
+    if not folder.is_dir():
+        unfinished = cache / f".unfinished-{folder.name}"
+        shutil.rmtree(unfinished, ignore_errors=True)
+        unfinished.mkdir(parents=True)
+        posed, photos_of = scene.read()
+        space = Workspace(unfinished / "planes", backend)
+        views = prepare_scene(posed, size, space.reading).views
+
+        def store(index: int, maps: DepthMaps) -> None:
+            view = views[index]
+            photos = [load_photo(replace(view, photo=path)) for path in photos_of[view.name]]
+            LabelledView.of(photos, view.camera, maps).write(unfinished / f"{view.name}.npz")
+
+        PatchMatch(views, Parts(embed, "") if embed else None, LABELLING, seed, space).run(store)
+        shutil.rmtree(unfinished / "planes")
+        unfinished.rename(folder)
+    return sorted(folder.glob("*.npz"))

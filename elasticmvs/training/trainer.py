@@ -1,0 +1,133 @@
+"""The rounds of training: label the scenes, then learn from them."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.tensorboard import SummaryWriter
+
+from elasticmvs.io.pictures import draw_parts
+from elasticmvs.io.progress import Progress, silent
+from elasticmvs.native.devices import choose_backend
+from elasticmvs.native.threads import in_order, usable_cores
+from elasticmvs.parts.embedder import Embedder
+from elasticmvs.parts.weights import named_weights, read_weights, write_weights
+from elasticmvs.run.team import ALONE, Team
+from elasticmvs.training.checkpoint import CHECKPOINT, training_in, write_checkpoint
+from elasticmvs.training.labels import label_scene
+from elasticmvs.training.learner import Learner
+from elasticmvs.training.losses import Losses
+from elasticmvs.training.options import TrainingOptions
+from elasticmvs.training.samples import Batch, draw_batch
+from elasticmvs.training.scenes import TrainingScene, find_scenes
+
+log = logging.getLogger(__name__)
+
+WEIGHTS = "parts.safetensors"
+VALIDATION_BATCHES = 12
+
+
+def train(
+    data: Sequence[Path], out: Path, options: TrainingOptions, progress: Progress = silent, team: Team = ALONE
+) -> Path:
+    """Trains on the scenes in or under `data`, going on from a checkpoint in `out`. Returns the weights file.
+
+    Each member of a team takes a batch of its own per step.
+    """
+    scenes, learner = find_scenes(data), Learner(options, named_weights(options.initial_weights or "off"), team)
+    with training_in(out, WEIGHTS, learner, team) as step, ExitStack() as stack:
+        log.info("Training on %s from step %d, with %d scenes", learner.device, step, len(scenes))
+        board = stack.enter_context(SummaryWriter(out / "curves", purge_step=step + 1)) if team.leads else None
+        trainer = Trainer(scenes, out, learner, board, progress)
+        for number, (first, last) in enumerate(pairwise(np.linspace(0, options.steps, options.rounds + 1, dtype=int))):
+            if max(step, first) < last:
+                trainer.run_round(number, range(max(step, first), last))
+        team.wait()
+    return out / WEIGHTS
+
+
+class Trainer:
+    """Only the leader of a team has a board."""
+
+    def __init__(
+        self, scenes: list[TrainingScene], out: Path, learner: Learner, board: SummaryWriter | None, progress: Progress
+    ):
+        self.scenes, self.out, self.learner, self.board, self.progress = scenes, out, learner, board, progress
+        self.options, self.team = learner.options, learner.team
+        threads = max(usable_cores() // self.team.on_this_machine, 1)
+        self.backend = choose_backend("cpu" if self.options.device == "cpu" else "auto", threads)
+
+    def run_round(self, number: int, steps: range) -> None:
+        (training, validation), team = self.label(number), self.team
+        checks = [draw_batch(validation or training, self.options, k) for k in range(VALIDATION_BATCHES * team.leads)]
+        batches = in_order(
+            lambda step: draw_batch(training, self.options, VALIDATION_BATCHES + step * team.size + team.rank),
+            steps,
+            self.backend.in_flight // 2 or 1,
+        )
+        for step, batch in zip(steps, batches, strict=True):
+            losses = self.learner.learn(batch, step)
+            if not team.leads:
+                continue
+            self.record("training", [losses], step + 1)
+            if (step + 1) % self.options.validate_every == 0 or step == steps[-1]:
+                self.validate(checks, "validation" if validation else "training sample", step + 1)
+                write_weights(self.out / WEIGHTS, self.learner.network.export())
+                write_checkpoint(self.out / CHECKPOINT, self.learner, step + 1)
+            self.progress(f"Training, round {number + 1}", (step + 1 - steps[0]) / len(steps))
+
+    def label(self, number: int) -> tuple[list[Path], list[Path]]:
+        """The label files to train on, and those to validate on."""
+        knows_parts, team = bool(number or self.options.initial_weights), self.team
+        embedder = (
+            Embedder(read_weights(team.decide(lambda: self.labeller(number))), self.backend) if knows_parts else None
+        )
+
+        def files_of(scene: TrainingScene) -> list[Path]:
+            # Textured twins gain nothing from parts, and validation must mean the same in every round.
+            embed = None if scene.has_twins or scene.validates else embedder
+            cache = self.out / "labels" / (f"round{number + 1}" if embed else "without-parts")
+            return label_scene(scene, cache, self.options.label_size, self.options.seed, self.backend, embed)
+
+        own = self.scenes[team.rank :: team.size]
+        for count, scene in enumerate(own, 1):
+            files_of(scene)
+            self.progress(f"Labelling, round {number + 1}", count / len(own))
+        team.wait()
+        labelled: tuple[list[Path], list[Path]] = [], []
+        for scene, files in zip(self.scenes, team.decide(lambda: list(map(files_of, self.scenes))), strict=True):
+            labelled[scene.validates].extend(files)
+        return labelled
+
+    def labeller(self, number: int) -> Path:
+        """The weights at the start of a round. They are kept, so that a resumed round labels as it began."""
+        path = self.out / f"labels/round{number + 1}/{WEIGHTS}"
+        if not path.exists():
+            write_weights(path, self.learner.network.export())
+        return path
+
+    def record(self, group: str, losses: list[Losses], step: int) -> dict[str, float]:
+        assert self.board
+        means = {name: float(np.mean([vars(one)[name].item() for one in losses])) for name in vars(losses[0])}
+        for name, value in means.items():
+            self.board.add_scalar(f"{group}/{name}", value, step)
+        return means
+
+    @torch.no_grad()
+    def validate(self, batches: list[Batch], group: str, step: int) -> None:
+        assert self.board
+        network = self.learner.network.eval()
+        means = self.record(group, [self.learner.losses(batch) for batch in batches], step)
+        log.info(
+            "Step %d, %s: loss %.3f, pair accuracy %.1f%%", step, group, means["contrastive"], 100 * means["accuracy"]
+        )
+        inputs = batches[0].inputs[:4]
+        photos = ((inputs[..., :3] + 2) * 64).clamp(0, 255).byte().numpy()
+        parts = [draw_parts(vectors) for vectors in network(inputs.to(self.learner.device)).cpu().numpy()]
+        picture = np.vstack([np.hstack(list(photos)), np.hstack(parts)])[..., ::-1].copy()
+        self.board.add_image(f"{group}/parts", picture, step, dataformats="HWC")
+        network.train()
