@@ -4,6 +4,7 @@ import os
 import shutil
 import unicodedata
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
@@ -74,6 +75,15 @@ def appearing_whole(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, *pieces: bytes | memoryview) -> None:
     with appearing_whole(path) as unfinished, unfinished.open("wb") as file:
         file.writelines(pieces)
+
+
+def checksum(path: Path) -> str:
+    """The size and CRC-32 of a file. It tells an edited or damaged file from the one written, not a forged one."""
+    size = crc = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 20):
+            size, crc = size + len(block), zlib.crc32(block, crc)
+    return f"{size}:{crc:08x}"
 
 
 def require_free(*paths: Path) -> None:

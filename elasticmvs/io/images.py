@@ -12,6 +12,12 @@ SETTINGS = {
 }
 
 
+def split_mask(photo: Array) -> tuple[Array, Array | None]:
+    """From BGRA with an alpha of 0 or 255: BGR, black where that is 0, and the alpha if it is 0 anywhere."""
+    colour, mask = cv2.cvtColor(photo, cv2.COLOR_BGRA2BGR), cv2.extractChannel(photo, 3)
+    return (colour, None) if cv2.countNonZero(mask) == mask.size else (cv2.copyTo(colour, mask), mask)
+
+
 def write_image(path: Path, image: Array) -> None:
     """Colour images are BGR. Encoding in memory lets Python report a full disk or an odd path."""
     write_whole(path, cv2.imencode(path.suffix, image, SETTINGS.get(path.suffix, []))[1].data)

@@ -35,8 +35,13 @@ def as_jpeg(picture: Array) -> bytes:
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
 
 
-def draw_preview(photo: Array, depth: Array, normals: Array, confidence: Array, parts: Array | None) -> bytes:
-    """A JPEG of the five side by side. `normals` is as stored, and without parts the last panel is empty."""
+def draw_preview(
+    photo: Array, depth: Array, normals: Array, confidence: Array, parts: Array | None, mask: Array | None = None
+) -> bytes:
+    """A JPEG of the five side by side. `normals` is as stored, and without parts the last panel is empty.
+
+    The parts are found on the whole photo, so they are blacked out where `mask` is 0.
+    """
     scale = PANEL_SIDE / max(depth.shape)
     size = max(round(scale * depth.shape[1]), 1), max(round(scale * depth.shape[0]), 1)
     depth, normals, confidence = (
@@ -52,6 +57,8 @@ def draw_preview(photo: Array, depth: Array, normals: Array, confidence: Array, 
         cv2.cvtColor(cv2.convertScaleAbs(confidence, alpha=255), cv2.COLOR_GRAY2BGR),
         empty if parts is None else cv2.resize(draw_parts(parts[::2, ::2].astype(np.float32)), size),
     ]
+    if parts is not None and mask is not None:
+        panels[-1][cv2.resize(mask, size, interpolation=cv2.INTER_AREA) < 255] = 0
     return as_jpeg(cv2.hconcat(panels))
 
 

@@ -40,7 +40,7 @@ def make_maps(
 
     def stage(index: int, maps: DepthMaps) -> None:
         vectors = space.backend.download(matcher.inputs.parts(index, matcher.parts).values) if matcher.parts else None
-        write_maps(scratch.path("maps", matcher.keys[index]), maps, matcher.inputs.photo(index), vectors)
+        write_maps(scratch.path("maps", matcher.keys[index]), maps, matcher.inputs.masked(index), vectors)
 
     matcher.run(stage, lambda index: is_published(index) or scratch.has("maps", matcher.keys[index]))
     for group in ("photos", "parts", "tracks", "labels", "level1"):

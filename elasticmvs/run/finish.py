@@ -73,9 +73,10 @@ def publish(
     folder.write_record(staged / folder.RECORD, summary)
 
     moves = {map_path(kind, names[index]): maps.path(kind, index) for index in maps.staged for kind in SUFFIXES}
+    absent = {target for target, source in moves.items() if not source.exists()}
     moves |= {path: staged / path for path in folder.files_of_run([]) if summary.points or path.name != folder.CLOUD}
     folder.check_free(out, names)
-    folder.publish(out, moves, sorted(folder.earlier_files(out) - set(folder.files_of_run(names))))
+    folder.publish(out, moves, sorted(folder.earlier_files(out) - (set(folder.files_of_run(names)) - absent)))
     folder.clear(space.scratch.folder)
     if empty:
         raise empty

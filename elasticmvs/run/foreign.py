@@ -65,7 +65,7 @@ def import_maps(
     def stage(index: int) -> None:
         view = posed.views[index]
         photo = load_masked(view)
-        write_maps(staged[index], read_maps(view.camera, photo[..., 3], *files[view.name]), photo[..., :3].copy(), None)
+        write_maps(staged[index], read_maps(view.camera, photo[..., 3], *files[view.name]), photo, None)
 
     space.each(stage, list(staged), lambda done: space.progress("Reading depth maps", done))
     return StoredMaps(out, list(map(StoredView.of, posed.views)), staged), posed.left_out

@@ -9,7 +9,7 @@ import numpy as np
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array, unit_length
 from elasticmvs.io.files import appearing_whole, write_whole
-from elasticmvs.io.images import write_image
+from elasticmvs.io.images import split_mask, write_image
 from elasticmvs.io.maps import read_map, write_pfm
 from elasticmvs.io.pictures import draw_preview
 from elasticmvs.run.record import StoredView
@@ -23,7 +23,9 @@ SUFFIXES = {
     "factors": ".png",
     "colour": ".jpg",
     "preview": ".jpg",
+    "mask": ".png",
 }
+OPTIONAL = ("mask",)  # only a view with masked pixels has one
 
 KNOWN_FROM = 0.01  # a depth of lower confidence is a guess, and is stored as unknown
 
@@ -39,16 +41,20 @@ def as_bytes(values: Array, low: float) -> Array:
 
 
 def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None) -> None:
-    """Stages one view's files, as a folder that appears whole."""
-    confidence, normals = maps.confidence, as_bytes(maps.normals, low=-1)
+    """Stages one view's files, as a folder that appears whole. `photo` is BGRA; no file shows a pixel of alpha 0."""
+    confidence, normals, factors = maps.confidence, as_bytes(maps.normals, low=-1), as_bytes(maps.factors, low=0)
     depth = np.where(confidence >= KNOWN_FROM, maps.depth, np.float32(0))
+    colour, mask = split_mask(photo)
     with appearing_whole(folder) as unfinished:
+        if mask is not None:
+            normals[mask == 0], factors[mask == 0] = 128, 0
+            write_image(unfinished / "mask.png", mask)
         write_pfm(unfinished / "depth.pfm", depth)
         write_pfm(unfinished / "confidence.pfm", confidence)
         write_image(unfinished / "normal.png", normals)
-        write_image(unfinished / "factors.png", as_bytes(maps.factors, low=0))
-        write_image(unfinished / "colour.jpg", photo)
-        write_whole(unfinished / "preview.jpg", draw_preview(photo, depth, normals, confidence, parts))
+        write_image(unfinished / "factors.png", factors)
+        write_image(unfinished / "colour.jpg", colour)
+        write_whole(unfinished / "preview.jpg", draw_preview(colour, depth, normals, confidence, parts, mask))
 
 
 class StoredMaps:
@@ -72,7 +78,9 @@ class StoredMaps:
         view, path = self.views[index], self.path(kind, index)
         image = read_map(path) if path.suffix == ".pfm" else read_image(path)
         size = view.camera.height, view.camera.width
-        shape, dtype = (size, np.float32) if path.suffix == ".pfm" else ((*size, 3), np.uint8)
+        shape, dtype = (
+            (size, np.float32) if path.suffix == ".pfm" else (size if kind == "mask" else (*size, 3), np.uint8)
+        )
         if image.shape != shape or image.dtype != dtype:
             raise ElasticMVSError(f"{path}: holds {image.dtype} {image.shape}, not {np.dtype(dtype)} {shape}")
         return image
@@ -85,6 +93,10 @@ class StoredMaps:
 
     def photo(self, index: int) -> Array:
         return self.read("colour", index)
+
+    def mask(self, index: int) -> Array | None:
+        """(height, width) uint8, 0 where the photo is masked. None if it is nowhere."""
+        return self.read("mask", index) if self.path("mask", index).exists() else None
 
     def normals_at(self, index: int, pixels: Array) -> Array:
         return unit_length(self.read("normal", index).reshape(-1, 3).take(pixels, axis=0)[:, ::-1] - np.float32(127.5))

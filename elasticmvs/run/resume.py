@@ -27,7 +27,8 @@ class Finished:
 
     @staticmethod
     def of(inputs: str, maps: StoredMaps, keys: Sequence[str], facts: dict[str, Any]) -> "Finished":
-        sizes = [[maps.path(kind, index).stat().st_size for kind in SUFFIXES] for index in range(len(keys))]
+        paths = [[maps.path(kind, index) for kind in SUFFIXES] for index in range(len(keys))]
+        sizes = [[path.stat().st_size for path in own if path.exists()] for own in paths]
         return Finished(
             inputs, {v.name: [key, own] for v, key, own in zip(maps.views, keys, sizes, strict=True)}, facts
         )

@@ -49,8 +49,11 @@ class Inputs:
         self.scratch.note(self.parts_key(index, parts), int(step))
         self.scratch.write("parts", self.parts_key(index, parts), part_bytes(vectors))
 
+    def masked(self, index: int) -> Array:
+        return self.scratch.read("photos", self.keys[index])
+
     def photo(self, index: int) -> Array:
-        return cv2.cvtColor(self.scratch.read("photos", self.keys[index]), cv2.COLOR_BGRA2BGR)
+        return cv2.cvtColor(self.masked(index), cv2.COLOR_BGRA2BGR)
 
     def level(self, index: int, step: int, vignetting: Vignetting = NONE) -> Level:
         key, backend = self.keys[index], self.space.backend
