@@ -92,7 +92,7 @@ ELASTICMVS_INLINE int sum_of_squared_byte_gaps(uint32_t a, uint32_t b) {
   return total;
 }
 
-ELASTICMVS_INLINE int sum_of_squared_byte_gaps(Part a, Part b) {
+ELASTICMVS_INLINE int sum_of_squared_byte_gaps(Embedding a, Embedding b) {
 #ifdef ELASTICMVS_SSE2
   const __m128i first = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(&a));
   const __m128i second = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(&b));
@@ -113,10 +113,10 @@ ELASTICMVS_INLINE void keep_in_memory([[maybe_unused]] int32_t (&indices)[kCount
 #endif
 }
 
-// A stream of random numbers that depends on its key and node alone, never on thread order.
+// A stream of random numbers that depends on its seed and node alone, never on thread order.
 class Random {
  public:
-  ELASTICMVS_INLINE Random(uint32_t key, int i, int j) : counter_(mix(mix(key + uint32_t(j)) ^ uint32_t(i))) {}
+  ELASTICMVS_INLINE Random(uint32_t seed, int i, int j) : counter_(mix(mix(seed + uint32_t(j)) ^ uint32_t(i))) {}
   ELASTICMVS_INLINE float unit() { return float(mix(counter_ += 0x9e3779b9u) >> 8) * (1.f / 16777216.f); }
   ELASTICMVS_INLINE float symmetric() { return 2.f * unit() - 1.f; }
 

@@ -1,35 +1,61 @@
-// Turns finished planes into depth, normals and the three factors of confidence.
+// Depth, normals, and the factors of the confidence c = c_pho c_geo c_smo (ElasticMVS).
 #pragma once
 
-#include "verdict.h"
+#include "cost.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kElasticShare = 0.8f;   // c_pho of a plain pixel on its part's plane, at full strength
-constexpr float kElasticFalloff = 2.f;  // of that, per squared pixel off the plane
-constexpr float kStrayPenalty = 0.8f;   // share of its own c_pho that a pixel loses far off the plane
-constexpr float kNarrowAngle = 0.085f;  // radians; sources closer than this leave a coarse match too vague a depth
+constexpr float kPriorConfidence = 0.8f;  // c_pho of a plain pixel on a prior of full strength
+constexpr float kOffPriorFalloff = 2.f;   // of that, per squared pixel of disparity off the prior
+constexpr float kOffPriorPenalty = 0.8f;  // share of its own c_pho that a pixel loses far off the prior
+constexpr float kNarrowAngle = 0.085f;    // radians of triangulation angle that halve an inherited match
 
-// c_pho on the elastic window: a plain pixel on the plane of its part's anchors shares their match.
-ELASTICMVS_INLINE float elastic_confidence(const Node& node, const Guide& guide, const Frame& frame, float x, float y) {
-  const float w = node.plane.w, parallax = typical_parallax(frame, x, y, w);
-  const float on_plane = falloff(square((w - guide.plane.w) * parallax) * kElasticFalloff);
-  const float vagueness =
-      square(square(kNarrowAngle * frame.camera.fx / (w * parallax))) * (1.f - unlike_scale(frame, w));
-  const float photo = greater(photo_of(node), best_photo_of(node) / (1.f + vagueness));
-  return greater(photo * (1.f - kStrayPenalty * guide.strength * (1.f - on_plane)),
-                 kElasticShare * guide.strength * on_plane);
+// c_pho = (NCC - ramp) / (1 - ramp) * exp(-kOffCentreFalloff offset^2) * information / (information + kHalfInformation)
+//
+// NCC is the mean of the two best sources, and ramp the share of the window's variance that a linear ramp explains.
+// The offset to the texture is large on a plain background beside an object. The information on depth is small on an
+// edge along the baseline.
+ELASTICMVS_INLINE float photometric_confidence(const ViewCosts& views, const Window& window, const Frame& frame,
+                                               float information, float cells_per_w) {
+  float first = 0, second = 0;
+  for (int s = 0; s < frame.sources.count; ++s) {
+    second = greater(second, lesser(first, views.correlation[s]));
+    first = greater(first, views.correlation[s]);
+  }
+  // A close point may be seen only by the sources of the shortest baselines.
+  float widest = 1e-30f;
+  for (int s = 0; s < frame.sources.count; ++s)
+    if (views.correlation[s] >= second)
+      widest = greater(widest, square(views.direction[0][s]) + square(views.direction[1][s]));
+  information /= lesser(square(cells_per_w), widest * square(frame.texels.per_step));
+  const float ramp = kRampDiscount * ramp_share(window);
+  const float second_share = frame.sources.count > 1 ? 0.5f - kBestViewShift * window.scale_mismatch : 0.f;
+  const float correlation = first + second_share * (second - first);
+  return clamp((correlation - ramp) / (1.f - ramp), 0.f, 1.f) * falloff(off_centre(window, frame) * kOffCentreFalloff) *
+         information / (information + kHalfInformation);
 }
 
-// c_geo: the forward-backward reprojection error in the two sources that agree best.
-ELASTICMVS_INLINE float geometric_confidence(const Sources& sources, Seen<float> point, float sigma) {
+// The final c_pho: the node's own or inherited match, lowered off the planar prior, or the prior's strength on it.
+ELASTICMVS_INLINE float confidence_with_prior(const Node& node, const PlanePrior& prior, const Frame& frame, float x,
+                                              float y) {
+  const float w = node.plane.w, parallax = typical_parallax(frame, x, y, w);
+  const float on_plane = falloff(square((w - prior.plane.w) * parallax) * kOffPriorFalloff);
+  const float narrowness =
+      square(square(kNarrowAngle * frame.camera.fx / (w * parallax))) * (1.f - scale_mismatch(frame, w));
+  const float photometric = greater(photometric_of(node), best_photometric_of(node) / (1.f + narrowness));
+  return greater(photometric * (1.f - kOffPriorPenalty * prior.strength * (1.f - on_plane)),
+                 kPriorConfidence * prior.strength * on_plane);
+}
+
+// c_geo = mean of exp(-e^2 / (2 sigma^2)) over the two sources of least forward-backward reprojection error e.
+ELASTICMVS_INLINE float geometric_confidence(const Sources& sources, ImagePoint<float> point, float sigma) {
   constexpr float kFar = 1e6f;
-  const Seen<Lanes> here{point.x, point.y, point.w};
+  const ImagePoint<Lanes> here{point.x, point.y, point.w};
   PerSource each;
   for (int first = 0; first < sources.count; first += kLanes) {
     const Link<Lanes> link = links_from(sources, first);
-    const Seen<Lanes> there = carry(link.there, here);
-    const Lanes error = lesser(round_trip(sources, first, link, here, there), Lanes(kFar));
+    const ImagePoint<Lanes> there = transfer_point(link.there, here);
+    const Lanes error = lesser(reprojection_error(sources, first, link, here, there), Lanes(kFar));
     store(each + first, if_less(0.f, is_in_view(sources, first, there), error, kFar));
   }
   const Smallest<2> errors(kFar, each, sources.count);
@@ -39,7 +65,7 @@ ELASTICMVS_INLINE float geometric_confidence(const Sources& sources, Seen<float>
   return total / float(count);
 }
 
-// c_smo: the angle to the normals two nodes away. 1 - cos is half the squared angle.
+// c_smo = exp(-mean(1 - cos a) / sigma^2), for the angles a to the normals two nodes away.
 ELASTICMVS_INLINE float smoothness_confidence(const ConfidenceJob& job, int i, int j, Vec3 normal) {
   float bend = 0;
   for (int k = 0; k < 4; ++k) {
@@ -58,11 +84,24 @@ ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
   const Vec3 normal = normal_of(node.plane, job.frame.camera, x, y);
   at(job.depth, i, j) = 1.f / node.plane.w;
   at(job.normals, i, j) = normal;
-  const float photo =
-      job.guides.data ? elastic_confidence(node, at(job.guides, i, j), job.frame, x, y) : photo_of(node);
-  at(job.factors, i, j) = {is_masked(nearest(job.frame.colours, x, y)) ? 0.f : photo,
+  const float photometric =
+      job.priors.data ? confidence_with_prior(node, at(job.priors, i, j), job.frame, x, y) : photometric_of(node);
+  at(job.factors, i, j) = {is_masked(nearest(job.frame.colours, x, y)) ? 0.f : photometric,
                            geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.reprojection_sigma),
                            smoothness_confidence(job, i, j, normal)};
+}
+
+ELASTICMVS_FUNCTION void run(const EvaluatePlanesJob& job, int i, int j) {
+  Window window;
+  ViewCosts views;
+  Node& node = at(job.nodes, i, j);
+  const int count = job.frame.sources.count;
+  reference_window(window, job.frame, job.matching, float(i) * job.nodes.step, float(j) * job.nodes.step, node.plane.w);
+  evaluate_hypothesis(views, window, job.frame, job.matching, node.plane, INFINITY, count);
+  const float cells_per_w = typical_parallax(job.frame, window.x, window.y, node.plane.w) * job.frame.texels.per_step;
+  const float information = measure(views, window, job.frame, 0.f).information;
+  node = node_of(node.plane, photometric_confidence(views, window, job.frame, information, cells_per_w), 0.f);
+  for (int s = 0; s < count; ++s) job.costs[size_t(j * job.nodes.width + i) * count + s] = views.photometric[s];
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

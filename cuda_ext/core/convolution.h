@@ -1,4 +1,4 @@
-// One layer of the parts network. A call computes kTilePixels pixels of a row.
+// One layer of the embedding network. A call computes kTilePixels pixels of a row.
 #pragma once
 
 #include "basics.h"

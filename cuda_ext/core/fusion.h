@@ -1,16 +1,29 @@
-// The two tests of fusion: do enough views agree on a pixel's point, and which of them writes it?
-// Both handle kLanes pixels of a row at a time.
+// Fusion, one view at a time: check consistency, filter outliers, and deduplicate. A neighbour view is consistent with
+// a point if their depths are close and the forward-backward reprojection error e is small. With confidences c:
+//
+//   support = c_own + sum over consistent views of c exp(-kErrorFalloff e^2)
+//                   - kFreeSpaceWeight sum over views that see through the point of c min(scale^2, 1)
 #pragma once
 
-#include "window.h"
+#include "affinity.h"
+#include "sources.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kSeesThrough = 0.02f;  // a view that sees this share of the depth past a point votes against it
-constexpr float kDissent = 3.f;        // the weight of such a vote
-constexpr float kErrorFalloff = 0.8f;  // of a view's support, per squared pixel of reprojection error
+constexpr float kFreeSpaceMargin = 0.02f;  // share of the depth; a view that sees farther past a point contradicts it
+constexpr float kFreeSpaceWeight = 3.f;    // weight of such a view, against 1 for a consistent one
+constexpr float kErrorFalloff = 0.8f;      // of a view's support, per squared pixel of reprojection error
 
-// Lanes past the row's end repeat its last pixel.
+// Outlier filters.
+constexpr int kFringeWidth = 6;              // pixels; a window reaches no farther
+constexpr float kMinFringeContrast = 50.f;   // colour levels between the empty region and the surface
+constexpr float kPlainShare = 0.25f;         // of that difference, which the region may vary by
+constexpr float kFringeShare = 0.6f;         // of it, under which a pixel is tinted by the region
+constexpr int kSpeckleStep = 5;              // pixels between the samples of a point's surroundings
+constexpr float kSpeckleConfidence = 0.45f;  // confidence at which an isolated point is kept
+constexpr float kDensityBonus = 0.5f;        // confidence added where all the surroundings have depth
+
+// kLanes pixels of a row. Lanes past the row's end repeat its last pixel.
 struct Span {
   int first, row;
   Lanes x;
@@ -29,38 +42,39 @@ struct Span {
   }
 };
 
-// What a witness's depth map holds where it sees a point.
-struct Testimony {
+// What a neighbour's depth map holds where it sees a point.
+struct ConsistencyCheck {
   Words cell;
   Lanes scale;   // the point's size there, over its size in the reference
   Lanes error;   // forward-backward reprojection error in the coarser view, squared
-  Lanes w;       // of the witness's point, in the reference
-  Lanes beyond;  // how far the witness sees past the point, as a share of its depth; -1 if it has none
+  Lanes w;       // of the neighbour's point, in the reference
+  Lanes beyond;  // how far the neighbour sees past the point, as a share of its depth; -1 if it has none
 };
 
-ELASTICMVS_INLINE Testimony ask(const Witness& witness, Seen<Lanes> point) {
-  const Map<const float>& map = witness.depth;
-  const Seen<Lanes> there = carry(witness.link.there, point);
+ELASTICMVS_INLINE ConsistencyCheck reproject(const NeighbourView& neighbour, ImagePoint<Lanes> point) {
+  const Map<const float>& map = neighbour.depth;
+  const ImagePoint<Lanes> there = transfer_point(neighbour.link.there, point);
   const Lanes u = clamp<Lanes>(there.x, 0.f, float(map.width - 1)),
               v = clamp<Lanes>(there.y, 0.f, float(map.height - 1));
   const Words cell = cell_index(truncate(u + 0.5f), truncate(v + 0.5f), map.width);
   const Lanes outside = magnitude(u - there.x) + magnitude(v - there.y);
   const Lanes depth = if_less(outside, 0.5f, if_less(0.f, there.w, gather(map.data, cell), 0.f), 0.f);
   const Lanes w = Lanes(1.f) / if_less(0.f, depth, depth, 1.f);
-  const Seen<Lanes> back = carry(witness.link.back, Seen<Lanes>{there.x, there.y, w});
-  const Lanes scale = there.w / (point.w * witness.footprint);
-  const Lanes error = (square(back.x - point.x) + square(back.y - point.y)) * square(shrink_at(scale));
+  const ImagePoint<Lanes> back = transfer_point(neighbour.link.back, ImagePoint<Lanes>{there.x, there.y, w});
+  const Lanes scale = there.w / (point.w * neighbour.footprint);
+  const Lanes error = (square(back.x - point.x) + square(back.y - point.y)) * square(resolution_ratio(scale));
   return {cell, scale, error, back.w, depth * there.w - 1.f};
 }
 
 // 1 or 0.
-ELASTICMVS_INLINE Lanes agrees(const Testimony& testimony, const Agreement& agreement) {
-  const Lanes close = if_less(testimony.error, square(agreement.max_reprojection), 1.f, 0.f);
-  return if_less(magnitude(testimony.beyond), agreement.max_depth_error, close, 0.f);
+ELASTICMVS_INLINE Lanes is_consistent(const ConsistencyCheck& check, const ConsistencyThresholds& thresholds) {
+  const Lanes close = if_less(check.error, square(thresholds.max_reprojection), 1.f, 0.f);
+  return if_less(magnitude(check.beyond), thresholds.max_depth_error, close, 0.f);
 }
 
 // Squared sine of the angle between the two cameras' rays to the point.
-ELASTICMVS_INLINE Lanes triangulation(const Link<float>& link, const Pinhole& camera, Seen<Lanes> point) {
+ELASTICMVS_INLINE Lanes triangulation_sine_squared(const Link<float>& link, const Pinhole& camera,
+                                                   ImagePoint<Lanes> point) {
   const auto& row = link.back.row;
   const float centre_z = row[2][3];
   const float centre_x = (row[0][3] - camera.cx * centre_z) / camera.fx,
@@ -73,37 +87,77 @@ ELASTICMVS_INLINE Lanes triangulation(const Link<float>& link, const Pinhole& ca
   return cross / ((square(ray_x) + square(ray_y) + 1.f) * (square(other_x) + square(other_y) + square(other_z)));
 }
 
-// Writes the weighted mean depth of the agreeing views, or 0 where their support is too weak.
-ELASTICMVS_FUNCTION void run(const AgreeJob& job, int span_index, int j) {
-  const Agreement& agreement = job.agreement;
+// Writes the weighted mean depth of the consistent views, or 0 where their support is too weak.
+ELASTICMVS_FUNCTION void run(const CheckConsistencyJob& job, int span_index, int j) {
+  const ConsistencyThresholds& thresholds = job.thresholds;
   const Span span(span_index, j, job.depth.width);
   const Lanes depth = gather(job.depth.data, span.cell);
-  if (!(sum(depth) > 0)) return span.write(job.agreed, 0.f);
-  const Seen<Lanes> point{span.x, float(j), Lanes(1.f) / if_less(0.f, depth, depth, 1.f)};
-  Lanes views = 1.f, support = gather(job.confidence.data, span.cell), widest = 0.f, against = 0.f;
+  if (!(sum(depth) > 0)) return span.write(job.consistent, 0.f);
+  const ImagePoint<Lanes> point{span.x, float(j), Lanes(1.f) / if_less(0.f, depth, depth, 1.f)};
+  Lanes views = 1.f, support = gather(job.confidence.data, span.cell), widest = 0.f, violations = 0.f;
   Lanes total = support + 1e-6f, total_w = total * point.w;
-  for (int k = 0; k < job.witnesses.count; ++k) {
-    const Witness& witness = job.witnesses.views[k];
-    const Testimony testimony = ask(witness, point);
-    const Lanes agreed = agrees(testimony, agreement), confidence = gather(witness.confidence.data, testimony.cell);
-    const Lanes sine_squared = agreed * triangulation(witness.link, job.camera, point);
+  for (int k = 0; k < job.neighbours.count; ++k) {
+    const NeighbourView& neighbour = job.neighbours.views[k];
+    const ConsistencyCheck check = reproject(neighbour, point);
+    const Lanes consistent = is_consistent(check, thresholds),
+                confidence = gather(neighbour.confidence.data, check.cell);
+    const Lanes sine_squared = consistent * triangulation_sine_squared(neighbour.link, job.camera, point);
     // A coarser view places the point less well, and at a grazing angle often seems to see through it.
-    const Lanes sharpness = lesser(square(testimony.scale), Lanes(1.f));
-    const Lanes weight = agreed * confidence * sharpness;
-    views = views + agreed, widest = greater(sine_squared, widest);
-    total = total + weight, total_w = total_w + if_less(0.f, agreed, weight * testimony.w, 0.f);
-    support = support + if_less(0.f, agreed, confidence * falloff(testimony.error * kErrorFalloff), 0.f);
-    against = against +
-              if_less(greater(kSeesThrough, agreement.max_depth_error), testimony.beyond, confidence * sharpness, 0.f);
+    const Lanes sharpness = lesser(square(check.scale), Lanes(1.f));
+    const Lanes weight = consistent * confidence * sharpness;
+    views = views + consistent, widest = greater(sine_squared, widest);
+    total = total + weight, total_w = total_w + if_less(0.f, consistent, weight * check.w, 0.f);
+    support = support + if_less(0.f, consistent, confidence * falloff(check.error * kErrorFalloff), 0.f);
+    violations = violations + if_less(greater(kFreeSpaceMargin, thresholds.max_depth_error), check.beyond,
+                                      confidence * sharpness, 0.f);
   }
   Lanes kept = if_less(0.f, depth, total / total_w, 0.f);
-  kept = if_less(float(agreement.min_views) - 0.5f, views, kept, 0.f);
-  kept = if_less(support - against * kDissent, agreement.min_support, 0.f, kept);
-  span.write(job.agreed, if_less(widest, square(agreement.min_sine), 0.f, kept));
+  kept = if_less(float(thresholds.min_views) - 0.5f, views, kept, 0.f);
+  kept = if_less(support - violations * kFreeSpaceWeight, thresholds.min_support, 0.f, kept);
+  span.write(job.consistent, if_less(widest, square(thresholds.min_sine), 0.f, kept));
+}
+
+// A window on the sky beside a roof matches the roof's edge, and does so in every view. Such a pixel has the colour
+// of a plain, empty region on one side, and another colour on the other.
+ELASTICMVS_INLINE bool is_fringe(const FilterOutliersJob& job, int i, int j, int di, int dj) {
+  const auto column = [&](int steps) { return clamp(i + steps * di, 0, job.depth.width - 1); };
+  const auto row = [&](int steps) { return clamp(j + steps * dj, 0, job.depth.height - 1); };
+  const auto colour = [&](int steps) { return at(job.colours, column(steps), row(steps)); };
+  for (int steps = kFringeWidth; steps <= 2 * kFringeWidth; steps += kFringeWidth / 2)
+    if (at(job.depth, column(steps), row(steps)) > 0) return false;
+  const Colour region = colour(kFringeWidth);
+  float edge = 0;
+  for (int steps = 1; steps <= kFringeWidth; ++steps) edge = greater(edge, colour_distance(region, colour(-steps)));
+  const float own = colour_distance(region, colour(0));
+  // A textured surface has pale pixels of its own, which the region does not reach.
+  const float variation =
+      greater(colour_distance(region, colour(1)), colour_distance(region, colour(2 * kFringeWidth)));
+  return edge > kMinFringeContrast && variation < kPlainShare * edge && own < kFringeShare * edge;
+}
+
+// Chance matches have low confidence and are isolated. A real surface of so little confidence is wide.
+ELASTICMVS_INLINE bool is_speckle(const FilterOutliersJob& job, int i, int j) {
+  const float confidence = at(job.confidence, i, j);
+  if (confidence >= kSpeckleConfidence) return false;
+  int filled = 0;
+  for (int dj = -2; dj <= 2; ++dj)
+    for (int di = -2; di <= 2; ++di)
+      filled += at(job.depth, clamp(i + kSpeckleStep * di, 0, job.depth.width - 1),
+                   clamp(j + kSpeckleStep * dj, 0, job.depth.height - 1)) > 0;
+  return confidence + kDensityBonus * float(filled) / 25.f < kSpeckleConfidence;
+}
+
+ELASTICMVS_FUNCTION void run(const FilterOutliersJob& job, int i, int j) {
+  float depth = at(job.depth, i, j);
+  if (depth > 0 && is_speckle(job, i, j)) depth = 0;
+  for (int dj = -1; dj <= 1 && depth > 0; ++dj)
+    for (int di = -1; di <= 1; ++di)
+      if ((di || dj) && is_fringe(job, i, j, di, dj)) depth = 0;
+  at(job.filtered, i, j) = depth;
 }
 
 // Slope of the inverse depth along one axis: the gentler side, since the other may cross an edge.
-ELASTICMVS_INLINE Lanes slope_at(const Map<const float>& depth, Seen<Lanes> point, float dx, float dy) {
+ELASTICMVS_INLINE Lanes slope_at(const Map<const float>& depth, ImagePoint<Lanes> point, float dx, float dy) {
   Lanes change[2];
   for (int side = 0; side < 2; ++side) {
     const float sign = side ? -1.f : 1.f;
@@ -116,22 +170,22 @@ ELASTICMVS_INLINE Lanes slope_at(const Map<const float>& depth, Seen<Lanes> poin
   return if_less(magnitude(gentler), point.w, gentler, 0.f);
 }
 
-// Clears the pixels whose point an agreeing view sees in finer detail: that view writes it. Pixel
+// Clears the pixels whose point a consistent view sees in finer detail: that view writes it. Pixel
 // size at the point orders all views, so one of them always keeps it.
-ELASTICMVS_FUNCTION void run(const ClaimJob& job, int span_index, int j) {
-  constexpr float kGrazing = 0.6f;  // a witness that foreshortens the surface more would leave gaps
+ELASTICMVS_FUNCTION void run(const DeduplicateJob& job, int span_index, int j) {
+  constexpr float kGrazing = 0.6f;  // ratio; a neighbour that foreshortens the surface more would leave gaps
   const Span span(span_index, j, job.depth.width);
   Lanes depth = gather(job.depth.data, span.cell);
-  const Seen<Lanes> point{span.x, float(j), Lanes(1.f) / if_less(0.f, depth, depth, 1.f)};
+  const ImagePoint<Lanes> point{span.x, float(j), Lanes(1.f) / if_less(0.f, depth, depth, 1.f)};
   const Lanes slope_x = slope_at(job.depth, point, 1.f, 0.f), slope_y = slope_at(job.depth, point, 0.f, 1.f);
-  for (int k = 0; k < job.witnesses.count && sum(depth) > 0; ++k) {
-    const Witness& witness = job.witnesses.views[k];
-    const Testimony testimony = ask(witness, point);
-    const Lanes finer = if_less(1.f, testimony.scale, agrees(testimony, job.agreement), 0.f);
-    const Lanes facing = facing_of(witness.link, point, slope_x, slope_y) * testimony.scale * witness.footprint;
+  for (int k = 0; k < job.neighbours.count && sum(depth) > 0; ++k) {
+    const NeighbourView& neighbour = job.neighbours.views[k];
+    const ConsistencyCheck check = reproject(neighbour, point);
+    const Lanes finer = if_less(1.f, check.scale, is_consistent(check, job.thresholds), 0.f);
+    const Lanes facing = facing_of(neighbour.link, point, slope_x, slope_y) * check.scale * neighbour.footprint;
     depth = if_less(0.f, if_less(kGrazing, facing, finer, 0.f), 0.f, depth);
   }
-  span.write(job.claimed, depth);
+  span.write(job.unique, depth);
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -5,16 +5,23 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kSteepest = 12.f;  // tangent of the largest tilt from the image plane: 85 degrees
+constexpr float kMaxTilt = 12.f;  // tangent of the angle to the image plane: 85 degrees
 
 ELASTICMVS_INLINE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 
-ELASTICMVS_INLINE float photo_of(const Node& node) { return float(node.photo) * (1.f / 65535.f); }
-ELASTICMVS_INLINE float best_photo_of(const Node& node) { return float(node.best_photo) * (1.f / 65535.f); }
+ELASTICMVS_INLINE float photometric_of(const Node& node) { return float(node.photometric) * (1.f / kFullConfidence); }
+ELASTICMVS_INLINE float best_photometric_of(const Node& node) {
+  return float(node.best_photometric) * (1.f / kFullConfidence);
+}
 
-ELASTICMVS_INLINE Node node_of(Plane plane, float photo, float best_photo) {
-  const auto word = [](float share) { return uint16_t(clamp(share, 0.f, 1.f) * 65535.f + 0.5f); };
-  return {plane, word(photo), word(best_photo)};
+// A node's 16 bytes have no bit to spare, so the origin is a pair of confidences that a match all but never gives.
+ELASTICMVS_INLINE Origin origin_of(const Node& node) {
+  return node.photometric == kFilled && node.best_photometric == kFilled ? Origin::Filled : Origin::Matched;
+}
+
+ELASTICMVS_INLINE Node node_of(Plane plane, float photometric, float best_photometric) {
+  const auto word = [](float share) { return uint16_t(clamp(share, 0.f, 1.f) * kFullConfidence + 0.5f); };
+  return {plane, word(photometric), word(best_photometric)};
 }
 
 // The same plane, described from a pixel (dx, dy) away.
@@ -34,7 +41,7 @@ struct PlaneMean {
 
 ELASTICMVS_INLINE bool is_allowed(Plane plane, const Frame& frame) {
   const float tilt = square(plane.slope_x * frame.camera.fx) + square(plane.slope_y * frame.camera.fy);
-  return (plane.w >= frame.w_far) & (plane.w <= frame.w_near) & (tilt <= square(kSteepest * plane.w));
+  return (plane.w >= frame.w_far) & (plane.w <= frame.w_near) & (tilt <= square(kMaxTilt * plane.w));
 }
 
 // Unit normal in the camera's frame, facing the camera.
@@ -45,18 +52,18 @@ ELASTICMVS_INLINE Vec3 normal_of(Plane plane, const Pinhole& camera, float x, fl
 }
 
 template <class T>
-struct Seen {
+struct ImagePoint {
   T x, y, w;  // w is negative behind the camera
 };
 
 // One row of a transfer, times (x, y, 1, w).
 template <class Entry>
-ELASTICMVS_INLINE Lanes apply(const Entry* row, Seen<Lanes> point) {
+ELASTICMVS_INLINE Lanes apply(const Entry* row, ImagePoint<Lanes> point) {
   return mul_add(point.x, row[0], mul_add(point.y, row[1], mul_add(point.w, row[3], row[2])));
 }
 
 template <class Entry>
-ELASTICMVS_INLINE Seen<Lanes> carry(const Transfer<Entry>& transfer, Seen<Lanes> point) {
+ELASTICMVS_INLINE ImagePoint<Lanes> transfer_point(const Transfer<Entry>& transfer, ImagePoint<Lanes> point) {
   const Lanes scale = Lanes(1.f) / apply(transfer.row[2], point);
   return {apply(transfer.row[0], point) * scale, apply(transfer.row[1], point) * scale, point.w * scale};
 }
@@ -68,14 +75,14 @@ struct Parallax {
 };
 
 template <class Entry>
-ELASTICMVS_INLINE Parallax<Lanes> parallax_at(const Link<Entry>& link, Seen<Lanes> point) {
+ELASTICMVS_INLINE Parallax<Lanes> parallax_at(const Link<Entry>& link, ImagePoint<Lanes> point) {
   const auto& row = link.back.row;
   return {point.x * row[2][3] - row[0][3], point.y * row[2][3] - row[1][3]};
 }
 
 // The other camera's distance from a plane over this camera's; negative if it sees the back.
 template <class Entry>
-ELASTICMVS_INLINE Lanes facing_of(const Link<Entry>& link, Seen<Lanes> point, Lanes slope_x, Lanes slope_y) {
+ELASTICMVS_INLINE Lanes facing_of(const Link<Entry>& link, ImagePoint<Lanes> point, Lanes slope_x, Lanes slope_y) {
   const Parallax<Lanes> parallax = parallax_at(link, point);
   return Lanes(1.f) - point.w * link.back.row[2][3] + slope_x * parallax.x + slope_y * parallax.y;
 }

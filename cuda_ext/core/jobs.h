@@ -1,15 +1,25 @@
 // Plain data that describes one kernel launch. Every back end shares these types, so no code lives
 // here: an inline function would be compiled once per instruction set under a single name.
 //
-// All positions are in pixels of the full-size photo, with pixel centres on integers.
+// Terms used throughout cuda_ext/:
+//   pixel   of the full-size image, with centres on integers. All positions are in these.
+//   cell    a pixel of the current pyramid level. A depth "in cells" is a disparity in the typical source view.
+//   w       inverse depth.
+//   node    a grid point that holds a plane hypothesis.
+//   part    the pixels whose embeddings are close: one physical surface.
+//   c_pho, c_geo, c_smo   photometric, geometric and smoothness confidence, each from 0 to 1.
+//
+// Methods cited:
+//   ElasticMVS   "Learning elastic part representation for self-supervised multi-view stereopsis", NeurIPS 2022
+//   ACMM         Xu and Tao, "Multi-Scale Geometric Consistency Guided Multi-View Stereo", CVPR 2019
+//   ACMP         Xu and Tao, "Planar Prior Assisted PatchMatch Multi-View Stereo", AAAI 2020
 #pragma once
 
 #include <cstdint>
 
-namespace elasticmvs {
+#include "constants.h"
 
-constexpr int kMaxSources = 16;     // keeps a job under CUDA's 4 KB of kernel arguments
-constexpr int kMaxHypotheses = 16;  // each of K_p and K_r
+namespace elasticmvs {
 
 // Cell (i, j) lies at pixel (i * step, j * step).
 template <class T>
@@ -26,19 +36,20 @@ struct Plane {
 
 struct alignas(16) Node {
   Plane plane;
-  uint16_t photo;       // c_pho, from 0 to 65535
-  uint16_t best_photo;  // the best that a window within its part found on this plane, at any level so far
+  uint16_t photometric;       // c_pho times kFullConfidence
+  uint16_t best_photometric;  // the highest of this plane at any level so far, from windows within one part
 };
 
-constexpr uint16_t kFilled = 39321;  // both confidences of a node that a facet has filled; see facets/sight.py
+// Where a node's plane comes from: a match, or the fit of a plain segment in stereo/facets or stereo/rounds.
+enum class Origin { Matched, Filled };
 
-// What a node's window says of the surface: the inverse depth where its texture lies.
+// The inverse depth that a node's window measures, at the centroid of its texture.
 struct alignas(16) Measurement {
   float x, y, w;
   float information;  // 1 / variance of w
 };
 
-// Grey levels times 128 of a pixel and of the one below it: 8 bytes hold a bilinear sample's corners.
+// Grey levels times kTexelsPerGrey of a pixel and of the one below it: 8 bytes hold a bilinear sample's corners.
 struct alignas(4) Texel {
   int16_t here, below;
 };
@@ -48,20 +59,20 @@ struct Colour {
 };
 
 // A unit vector of eight dimensions, as bytes of 128 + 127 z.
-struct Part {
+struct Embedding {
   uint32_t halves[2];
 };
 
-// A node that stands for its block in the search for a part's pixels.
+// The most confident node of a block. Anchors support the planar prior, and propagate over long distances.
 struct alignas(16) Anchor {
   float x, y, w;
   float weight;  // from c_pho * c_geo; 0 at a part's edge
-  Part part;
+  Embedding embedding;
   float slope_x, slope_y;
 };
 
-// The plane of a pixel's part.
-struct alignas(16) Guide {
+// The planar prior at one pixel: the plane fitted to the anchors of its part.
+struct alignas(16) PlanePrior {
   Plane plane;
   float strength;  // from 0 to 1: many confident anchors lie on it, and they enclose the pixel
 };
@@ -99,13 +110,13 @@ struct Sources {
   int count;
 };
 
-// A reference photo and its sources at one pyramid level.
+// A reference image and its sources at one pyramid level.
 struct Frame {
   Pinhole camera;
   float w_far, w_near;
   Map<const Texel> texels;
   Map<const Colour> colours;
-  Map<const Part> parts;  // of the same size; no data without parts
+  Map<const Embedding> embedding;  // of the same size; may have no data
   Sources sources;
 };
 
@@ -119,14 +130,14 @@ struct Extent {
   int width, height;
 };
 
-struct ScatterJob {
+struct InitialiseJob {
   Extent extent;
   Frame frame;
-  uint32_t key;
+  uint32_t seed;
   Map<Node> nodes;
 };
 
-struct UpsampleJob {
+struct UpsamplePlanesJob {
   Extent extent;
   Frame frame;
   Map<const Node> coarse;
@@ -134,61 +145,61 @@ struct UpsampleJob {
 };
 
 struct SweepJob {
-  Extent extent;  // half the grid's width: one colour of the chequerboard
+  Extent extent;  // half the grid's width: the red or the black nodes
   Frame frame;
   Matching matching;
-  uint32_t key;
+  uint32_t seed;
   int parity;
   float reach;      // share of the depth range that a perturbation may cross
   float sure_from;  // c_pho above which a node tries only nearby planes
-  bool edges_only;  // leave nodes alone whose neighbours all agree with them
+  bool edges_only;  // update only nodes at colour edges whose neighbours hold other planes
   Map<Node> nodes;
   Map<Measurement> measurements;  // this and the rest may have no data
   Map<const Anchor> anchors;
-  Map<const Guide> guides;
-  float* origins;  // (height, width, 2 K_p): the pixels that each node's candidates came from
+  Map<const PlanePrior> priors;
+  float* origins;  // (height, width, 2 K_p): the pixels that each node's hypotheses came from
 };
 
-struct PoolJob {
+struct RefinePlanesJob {
   Extent extent;
   Frame frame;
   Map<const Measurement> measurements;
-  Map<const Guide> guides;  // may have no data
+  Map<const PlanePrior> priors;  // may have no data
   Map<Node> nodes;
 };
 
-struct SharpenJob {
+struct UpsampleEmbeddingJob {
   Extent extent;
   Map<const Colour> colours;
-  Map<const Part> coarse;
-  Map<Part> parts;
+  Map<const Embedding> coarse;
+  Map<Embedding> embedding;
 };
 
-struct AnchorJob {
+struct SelectAnchorsJob {
   Extent extent;
   Frame frame;
   Map<const Node> nodes;
   Map<Anchor> anchors;
 };
 
-struct FitJob {
+struct FitPriorJob {
   Extent extent;
   Frame frame;
-  uint32_t key;
+  uint32_t seed;
   Map<const Anchor> anchors;
-  Map<Guide> fits;  // each at its anchor's position
+  Map<PlanePrior> fits;  // each at its anchor's position
 };
 
-struct GuideJob {
+struct InterpolatePriorJob {
   Extent extent;
   Frame frame;
   Map<const Anchor> anchors;
-  Map<const Guide> fits;
-  Map<Guide> guides;
+  Map<const PlanePrior> fits;
+  Map<PlanePrior> priors;
 };
 
 // Where a source sees a point, and the inverse of that position's covariance. All zeros if it does not.
-struct Sighting {
+struct Observation {
   float x, y, xx, xy, yy;
 };
 
@@ -197,8 +208,8 @@ struct TrackJob {
   Frame frame;
   Matching matching;
   Map<const Node> nodes;
-  Map<Vec3> points;     // x, y and w of each block's most confident node; zeros if it has none
-  Sighting* sightings;  // (height, width, source_count)
+  Map<Vec3> points;           // x, y and w of each block's most confident node; zeros if it has none
+  Observation* observations;  // (height, width, source_count)
 };
 
 // With `skip`, the input is enlarged twofold, and `skip` is added to the output.
@@ -213,7 +224,7 @@ struct ConvolveJob {
 };
 
 // Scores given planes without changing them.
-struct ProbeJob {
+struct EvaluatePlanesJob {
   Extent extent;
   Frame frame;
   Matching matching;
@@ -226,57 +237,58 @@ struct ConfidenceJob {
   Frame frame;
   float reprojection_sigma, normal_sigma;
   Map<const Node> nodes;
-  Map<const Guide> guides;  // may have no data
+  Map<const PlanePrior> priors;  // may have no data
   Map<float> depth;
   Map<Vec3> normals, factors;  // factors: c_pho, c_geo, c_smo
 };
 
-struct Witness {
+struct NeighbourView {
   Link<float> link;
   Map<const float> depth;       // 0 where unknown or not confident
   Map<const float> confidence;  // of the same size
   float footprint;              // its pixel's size at unit depth, over the reference's
 };
 
-struct Witnesses {
+struct NeighbourViews {
   int count;
-  Witness views[kMaxSources];
+  NeighbourView views[kMaxSources];
 };
 
 // Documented in elasticmvs/fusion/options.py.
-struct Agreement {
+struct ConsistencyThresholds {
   float max_reprojection, max_depth_error, min_sine, min_support;
   int min_views;
 };
 
-struct AgreeJob {
+struct CheckConsistencyJob {
   Extent extent;
   Pinhole camera;
-  Agreement agreement;
-  Witnesses witnesses;
+  ConsistencyThresholds thresholds;
+  NeighbourViews neighbours;
   Map<const float> depth, confidence;
-  Map<float> agreed;
+  Map<float> consistent;
 };
 
-struct TrimJob {
+struct FilterOutliersJob {
   Extent extent;
   Map<const Colour> colours;
   Map<const float> depth, confidence;
-  Map<float> trimmed;
+  Map<float> filtered;
 };
 
-struct ClaimJob {
+struct DeduplicateJob {
   Extent extent;
-  Agreement agreement;
-  Witnesses witnesses;
+  ConsistencyThresholds thresholds;
+  NeighbourViews neighbours;
   Map<const float> depth;
-  Map<float> claimed;
+  Map<float> unique;
 };
 
 // clang-format off
-#define ELASTICMVS_FOR_EACH_JOB(X)                                                                   \
-  X(ScatterJob) X(UpsampleJob) X(SweepJob) X(PoolJob) X(ProbeJob) X(ConfidenceJob) X(SharpenJob)     \
-  X(AnchorJob) X(FitJob) X(GuideJob) X(TrackJob) X(ConvolveJob) X(AgreeJob) X(TrimJob) X(ClaimJob)
+#define ELASTICMVS_FOR_EACH_JOB(X)                                                                            \
+  X(InitialiseJob) X(UpsamplePlanesJob) X(SweepJob) X(RefinePlanesJob) X(EvaluatePlanesJob)                   \
+  X(ConfidenceJob) X(UpsampleEmbeddingJob) X(SelectAnchorsJob) X(FitPriorJob) X(InterpolatePriorJob)          \
+  X(TrackJob) X(ConvolveJob) X(CheckConsistencyJob) X(FilterOutliersJob) X(DeduplicateJob)
 // clang-format on
 
 }  // namespace elasticmvs

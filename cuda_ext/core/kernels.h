@@ -4,11 +4,10 @@
 #include "confidence.h"
 #include "convolution.h"
 #include "fusion.h"
-#include "parts.h"
-#include "pool.h"
-#include "sweep.h"
+#include "prior.h"
+#include "propagation.h"
+#include "refinement.h"
 #include "track.h"
-#include "trim.h"
 #include "upsample.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
@@ -19,7 +18,7 @@ inline int calls_per_row(const Job& job) {
   return job.extent.width;
 }
 inline int calls_per_row(const ConvolveJob& job) { return (job.extent.width + kTilePixels - 1) / kTilePixels; }
-inline int calls_per_row(const AgreeJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
-inline int calls_per_row(const ClaimJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
+inline int calls_per_row(const CheckConsistencyJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
+inline int calls_per_row(const DeduplicateJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -1,17 +1,13 @@
-// Where a plane lands in the source views, worked out for kLanes sources at a time.
+// Projection into the source views and geometric consistency, for kLanes sources at a time.
 #pragma once
 
 #include "geometry.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kLeastShrink = 0.15f;
-constexpr float kSpreadWeight = 8.f;  // by which the sources' spread in scale lowers the squared parallax
-constexpr float kHalfSpread = 0.4f;   // the spread at which `unlike_scale` is a half
-
-// A view that sees a point at `scale` times the reference's size is the coarser of the two if that is under 1.
-// Along the epipolar line, a pixel of the reference is this many of the coarser view's.
-ELASTICMVS_INLINE Lanes shrink_at(Lanes scale) { return clamp<Lanes>(square(scale), kLeastShrink, 1.f); }
+// Pixels of the coarser view per pixel of the reference, along the epipolar line, where a source sees a point at
+// `scale` times its size in the reference.
+ELASTICMVS_INLINE Lanes resolution_ratio(Lanes scale) { return clamp<Lanes>(square(scale), kMinResolutionRatio, 1.f); }
 
 ELASTICMVS_INLINE Link<Lanes> links_from(const Sources& sources, int first) {
   Link<Lanes> link;
@@ -24,7 +20,7 @@ ELASTICMVS_INLINE Link<Lanes> links_from(const Sources& sources, int first) {
 }
 
 // 1 or 0; always 0 in the lanes past the last source.
-ELASTICMVS_INLINE Lanes is_in_view(const Sources& sources, int first, Seen<Lanes> point) {
+ELASTICMVS_INLINE Lanes is_in_view(const Sources& sources, int first, ImagePoint<Lanes> point) {
   const Lanes to_right = load(sources.last_x + first) - point.x, to_bottom = load(sources.last_y + first) - point.y;
   const Lanes margin = lesser(lesser(to_right, to_bottom), lesser(point.x, point.y));
   return if_less(0.f, point.w, if_less(-1e-3f, margin, 1.f, 0.f), 0.f);
@@ -32,8 +28,8 @@ ELASTICMVS_INLINE Lanes is_in_view(const Sources& sources, int first, Seen<Lanes
 
 // Forward-backward reprojection error: from `here` to `there`, onto the source's own plane, and back. It is in pixels
 // of the coarser view.
-ELASTICMVS_INLINE Lanes round_trip(const Sources& sources, int first, const Link<Lanes>& link, Seen<Lanes> here,
-                                   Seen<Lanes> there) {
+ELASTICMVS_INLINE Lanes reprojection_error(const Sources& sources, int first, const Link<Lanes>& link,
+                                           ImagePoint<Lanes> here, ImagePoint<Lanes> there) {
   const float step = sources.nodes[0].step;
   const Lanes width = load(sources.node_columns + first), height = load(sources.node_rows + first);
   const Lanes i = to_float(truncate(clamp<Lanes>(mul_add(there.x, 1.f / step, 0.5f), 0.f, width - 1.f)));
@@ -44,23 +40,22 @@ ELASTICMVS_INLINE Lanes round_trip(const Sources& sources, int first, const Link
   Lanes plane[4];
   load_records([&](int k) { return &at(sources.nodes[first + k], column[k], row[k]).plane.w; }, plane);
   const Lanes w = plane[0] + plane[1] * (there.x - i * step) + plane[2] * (there.y - j * step);
-  const Seen<Lanes> back = carry(link.back, Seen<Lanes>{there.x, there.y, w});
+  const ImagePoint<Lanes> back = transfer_point(link.back, ImagePoint<Lanes>{there.x, there.y, w});
   return root(square(back.x - here.x) + square(back.y - here.y)) *
-         shrink_at(load(sources.zoom + first) * there.w / here.w);
+         resolution_ratio(load(sources.zoom + first) * there.w / here.w);
 }
 
-// The mean square of the sources' steps forward or back, over the squared depth.
+// Mean over the sources of (baseline along the optical axis / depth)^2.
 ELASTICMVS_INLINE float scale_spread(const Frame& frame, float w) { return frame.sources.parallax[0] * w * w; }
 
-// Near 0 where the sources stand beside the reference, and near 1 where they see the point at other sizes, as in a
-// walk.
-ELASTICMVS_INLINE float unlike_scale(const Frame& frame, float w) {
+// s^2 / (s^2 + kHalfSpread^2) for s = scale_spread: near 0 for sideways baselines, and near 1 under forward motion.
+ELASTICMVS_INLINE float scale_mismatch(const Frame& frame, float w) {
   const float spread = square(scale_spread(frame, w));
   return spread / (spread + square(kHalfSpread));
 }
 
-// Root mean square over the sources: turns a difference of inverse depth into pixels. Sources far ahead or behind
-// resolve less than their baseline promises.
+// Pixels of disparity per unit of w, as the root mean square over the sources. It is lowered under forward motion,
+// where the coarser view limits the resolution.
 ELASTICMVS_INLINE float typical_parallax(const Frame& frame, float x, float y, float w) {
   const float* terms = frame.sources.parallax;
   return sqrtf(greater(terms[0] * (x * x + y * y) + terms[1] * x + terms[2] * y + terms[3], 1e-4f * terms[3] + 1e-24f) /

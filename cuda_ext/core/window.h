@@ -1,27 +1,18 @@
-// The matching window, and bilaterally weighted NCC through a plane's homography.
+// The matching window, and the sums for bilaterally weighted NCC through a plane's homography (ElasticMVS).
+//
+//   weight(q) = exp(-|I_q - I_p|_1 / sigma - kDistanceFalloff |q - p|^2 - kWindowEmbeddingFalloff |z_q - z_p|^2)
+//
+// for a sample q of the window at p, with colour I and embedding z. sigma is colour_sigma, widened in busy texture.
 #pragma once
 
 #include "geometry.h"
-#include "likeness.h"
+#include "affinity.h"
 #include "plane_fit.h"
 #include "sources.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr int kSamples = 32;
-constexpr float kGreyPerTexel = 1.f / 128.f;
-constexpr float kDistanceFalloff = 0.03f;  // of a sample's weight, per squared cell
-constexpr float kWindowPartFalloff = 1.f;  // of a sample's weight, per squared part distance
-constexpr float kBusyTexture = 0.5f;       // share of the window's typical colour difference that widens colour_sigma
-constexpr float kWidening = 8.f;           // of colour_sigma, where the sources differ in scale
-constexpr float kMixedFalloff = 6.f;       // of that, per mean squared part distance in the window
-
-// Denser near the centre, and on even and odd pixels alike, so that neighbouring windows do not all
-// read the same quarter of the photo. elasticmvs/stereo/reference.py repeats it.
-#define ELASTICMVS_PATTERN_X \
-  {0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1}
-#define ELASTICMVS_PATTERN_Y \
-  {0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1}
+constexpr float kGreyPerTexel = 1.f / kTexelsPerGrey;
 
 #ifdef __CUDACC__
 static __constant__ float kDevicePattern[2][kSamples] = {ELASTICMVS_PATTERN_X, ELASTICMVS_PATTERN_Y};
@@ -43,19 +34,19 @@ struct alignas(64) Window {
   float grey[kSamples];              // less its mean, times the weight
   // Per pixel, times the weight, less the part that a change of gain or offset would explain.
   float gradient_x[kSamples], gradient_y[kSamples];
-  float x, y, mean, variance, noise, unlike_scale;
-  float structure[3];            // weighted sums of the gradient's xx, xy and yy
-  float texture_dx, texture_dy;  // where the gradients lie
+  float x, y, mean, variance, noise, scale_mismatch;
+  float structure[3];            // the structure tensor: xx, xy and yy
+  float texture_dx, texture_dy;  // the centroid of the gradients' energy
 };
 
-ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const Matching& matching, float x, float y,
-                                     float w) {
+ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, const Matching& matching, float x,
+                                          float y, float w) {
   const Map<const Texel>& image = frame.texels;
   const float column = float(nearest_column(image, x)), row = float(nearest_row(image, y));
   const float last_column = float(image.width - 1), last_row = float(image.height - 1);
-  const Look centre = look_at(frame, x, y);
+  const Appearance centre = appearance_at(frame, x, y);
   const float colour_sigma = matching.colour_sigma;
-  alignas(64) float remoteness[kSamples];
+  alignas(64) float exponents[kSamples];
   Lanes closeness = 0.f, mixed = 0.f;
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes u = clamp<Lanes>(pattern(0, k) + column, 0.f, last_column);
@@ -67,12 +58,12 @@ ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const M
         gather_words(image.data, cell_index(truncate(lesser(u + 1.f, Lanes(last_column))), j, image.width));
     const Words above = gather_words(image.data, cell_index(i, truncate(greater(v - 1.f, Lanes(0.f))), image.width));
     const Lanes difference = colour_distance(frame.colours, cell, centre.colour);
-    Lanes remote = (square(pattern(0, k)) + square(pattern(1, k))) * kDistanceFalloff;
-    if (frame.parts.data) {
-      const Lanes apart = part_distance(frame.parts.data, cell, centre.part);
-      remote = mul_add(apart, kWindowPartFalloff, remote), mixed = mixed + apart;
+    Lanes exponent = (square(pattern(0, k)) + square(pattern(1, k))) * kDistanceFalloff;
+    if (frame.embedding.data) {
+      const Lanes apart = embedding_distance(frame.embedding.data, cell, centre.embedding);
+      exponent = mul_add(apart, kWindowEmbeddingFalloff, exponent), mixed = mixed + apart;
     }
-    store(remoteness + k, remote);
+    store(exponents + k, exponent);
     const Lanes grey = bit_field<0, 16>(here);
     const Lanes gx = (bit_field<0, 16>(right) - bit_field<0, 16>(left)) * (0.5f / image.step);
     const Lanes gy = (bit_field<16, 16>(here) - bit_field<0, 16>(above)) * (0.5f / image.step);
@@ -84,12 +75,13 @@ ELASTICMVS_FUNCTION void open_window(Window& window, const Frame& frame, const M
   // The harmonic mean is wide in busy texture, and stays narrow where half the window is plain.
   const float typical = float(kSamples) / sum(closeness) - colour_sigma;
   // Samples of one colour differ only in the finest texture, which a source of another scale does not share.
-  window.unlike_scale = unlike_scale(frame, w);
-  const float widening = kWidening * window.unlike_scale * falloff(sum(mixed) * (kMixedFalloff / kSamples));
-  const float per_difference = 1.f / ((colour_sigma + kBusyTexture * typical) * (1.f + widening));
+  window.scale_mismatch = scale_mismatch(frame, w);
+  const float widening =
+      kMismatchSigmaGain * window.scale_mismatch * falloff(sum(mixed) * (kMixedWindowFalloff / kSamples));
+  const float per_difference = 1.f / ((colour_sigma + kTextureSigmaShare * typical) * (1.f + widening));
   Lanes total = 0.f, grey_total = 0.f, gx_total = 0.f, gy_total = 0.f;
   for (int k = 0; k < kSamples; k += kLanes) {
-    const Lanes weight = falloff(load(window.weight + k) * per_difference + load(remoteness + k));
+    const Lanes weight = falloff(load(window.weight + k) * per_difference + load(exponents + k));
     store(window.weight + k, weight);
     total = total + weight, grey_total = mul_add(weight, load(window.grey + k), grey_total);
     gx_total = mul_add(weight, load(window.gradient_x + k), gx_total);
@@ -155,10 +147,10 @@ struct Moments {
 };
 
 // Per source, the homography that takes (dx, dy, 1) to homogeneous cells of its image.
-using Warps = PerSource[3][3];
+using Homographies = PerSource[3][3];
 
-ELASTICMVS_INLINE Moments sample_window(const Window& window, const Map<const Texel>& image, const Warps& warps,
-                                        int source, Parallax<float> direction) {
+ELASTICMVS_INLINE Moments sample_window(const Window& window, const Map<const Texel>& image,
+                                        const Homographies& homographies, int source, Parallax<float> direction) {
   const float last_column = float(image.width - 1) * 0.999999f, last_row = float(image.height - 1);
   Lanes mean = 0.f, mean_square = 0.f, covariance = 0.f, drift = 0.f;
   // A batch's addresses come before its loads, so that no load waits for the division.
@@ -169,7 +161,8 @@ ELASTICMVS_INLINE Moments sample_window(const Window& window, const Map<const Te
     for (int n = 0; n < kBatch; n += kLanes) {
       const Lanes dx = load(window.dx + first + n), dy = load(window.dy + first + n);
       const auto warp = [&](int r) {
-        return mul_add(dx, warps[r][0][source], mul_add(dy, warps[r][1][source], warps[r][2][source]));
+        return mul_add(dx, homographies[r][0][source],
+                       mul_add(dy, homographies[r][1][source], homographies[r][2][source]));
       };
       const Lanes scale = Lanes(1.f) / warp(2);
       const Lanes u = clamp<Lanes>(warp(0) * scale, 0.f, last_column), v = clamp<Lanes>(warp(1) * scale, 0.f, last_row);

@@ -45,6 +45,15 @@ std::vector<std::string> instruction_sets() {
   return {"portable"};
 }
 
+nb::dict constants() {
+  nb::dict all;
+#define ELASTICMVS_EXPORT(name) all[#name] = name;
+  ELASTICMVS_FOR_EACH_CONSTANT(ELASTICMVS_EXPORT)
+  all["kPatternX"] = std::vector<int> ELASTICMVS_PATTERN_X;
+  all["kPatternY"] = std::vector<int> ELASTICMVS_PATTERN_Y;
+  return all;
+}
+
 class CpuRunner {
  public:
   using Device = nb::device::cpu;
@@ -79,6 +88,7 @@ class CpuRunner {
 
 NB_MODULE(_cpu, module) {
   using namespace elasticmvs;
+  module.attr("CONSTANTS") = constants();
   module.def("instruction_sets", &instruction_sets);
   bind_jobs(nb::class_<CpuRunner>(module, "Runner")
                 .def(nb::init<const std::string&, int>())

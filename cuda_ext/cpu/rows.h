@@ -5,7 +5,7 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-// Tile by tile: the rows of a large photo and its sources would not stay in the cache.
+// Tile by tile: the rows of a large image and its sources would not stay in the cache.
 constexpr int kTileCalls = 16;
 
 template <class Job>

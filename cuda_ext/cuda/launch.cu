@@ -14,7 +14,8 @@
 namespace elasticmvs::cuda {
 namespace {
 
-constexpr int kBlockWidth = 16, kBlockHeight = 8;
+constexpr int kBlockWidth = 16;           // threads
+constexpr int kBlockHeight = 8;           // threads
 constexpr int kCellsPerLaunch = 1 << 19;  // short enough for a desktop's watchdog on a small GPU
 
 // __grid_constant__ lets threads index the job's sources in place, without a copy each.
@@ -32,6 +33,21 @@ void check(cudaError_t status) {
 int blocks(int cells, int block) { return (cells + block - 1) / block; }
 
 }  // namespace
+
+int driver_version() {
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  return version;
+}
+
+int runtime_version() { return CUDART_VERSION; }
+
+bool has_device() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  cudaGetLastError();  // clears it
+  return status != cudaErrorNoDevice && status != cudaErrorStubLibrary;
+}
 
 std::string why_unusable() {
   cudaFuncAttributes attributes;

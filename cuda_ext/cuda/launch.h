@@ -6,6 +6,15 @@
 
 namespace elasticmvs::cuda {
 
+// 1000 major + 10 minor, of the newest CUDA that the driver supports. It is 0 without a driver.
+int driver_version();
+
+// Likewise, of the CUDA that this was built with.
+int runtime_version();
+
+// False if the driver says that there is no GPU, or is the toolkit's stub.
+bool has_device();
+
 // Empty if the current device can run these kernels; otherwise the reason.
 std::string why_unusable();
 

@@ -36,6 +36,9 @@ struct HostRunner {
 
 NB_MODULE(_cuda, module) {
   using namespace elasticmvs;
+  module.def("driver_version", &cuda::driver_version);
+  module.def("runtime_version", &cuda::runtime_version);
+  module.def("has_device", &cuda::has_device);
   module.def("why_unusable", &cuda::why_unusable);
   bind_jobs(nb::class_<CudaRunner>(module, "Runner").def(nb::init<int, uintptr_t>()));
   bind_jobs(nb::class_<HostRunner>(module, "HostRunner").def(nb::init<>()));

@@ -25,17 +25,17 @@ template <class Runner>
 struct Methods {
   using Object = nb::handle;
 
-  static void scatter(Runner& runner, Object frame, uint32_t key, Object nodes) {
+  static void initialise(Runner& runner, Object frame, uint32_t seed, Object nodes) {
     Reader read(runner);
     const auto out = read.template grid<Node>(nodes, "nodes");
-    launch(runner, ScatterJob{extent_of(out), read.frame(frame), key, out});
+    launch(runner, InitialiseJob{extent_of(out), read.frame(frame), seed, out});
   }
 
-  static void upsample(Runner& runner, Object frame, Object coarse, Object nodes) {
+  static void upsample_planes(Runner& runner, Object frame, Object coarse, Object nodes) {
     Reader read(runner);
     const auto out = read.template grid<Node>(nodes, "nodes");
     launch(runner,
-           UpsampleJob{extent_of(out), read.frame(frame), read.template grid<const Node>(coarse, "coarse"), out});
+           UpsamplePlanesJob{extent_of(out), read.frame(frame), read.template grid<const Node>(coarse, "coarse"), out});
   }
 
   static void sweep(Runner& runner, Object frame, Object matching, Object sweep, Object nodes) {
@@ -44,42 +44,42 @@ struct Methods {
     job.nodes = read.template grid<Node>(nodes, "nodes");
     job.extent = {(job.nodes.width + 1) / 2, job.nodes.height};
     job.frame = read.frame(frame), job.matching = read.matching(matching);
-    job.key = field<uint32_t>(sweep, "key"), job.reach = field<float>(sweep, "reach");
+    job.seed = field<uint32_t>(sweep, "seed"), job.reach = field<float>(sweep, "reach");
     job.sure_from = field<float>(sweep, "sure_from"), job.edges_only = field<bool>(sweep, "edges_only");
     job.measurements = read.template matching_grid<Measurement>(sweep.attr("measurements"), "measurements", job.nodes);
     job.anchors = read.template optional_grid<const Anchor>(sweep.attr("anchors"), "anchors");
-    job.guides = read.template matching_grid<const Guide>(sweep.attr("guides"), "guides", job.nodes);
+    job.priors = read.template matching_grid<const PlanePrior>(sweep.attr("priors"), "priors", job.nodes);
     if (const nb::object origins = sweep.attr("origins"); !origins.is_none())
       job.origins =
           read.template matching_array<float>(origins, "origins", job.nodes, 2 * job.matching.propagated).data;
     for (job.parity = 0; job.parity < 2; ++job.parity) launch(runner, job);
   }
 
-  static void pool(Runner& runner, Object frame, Object sweep, Object nodes) {
+  static void refine_planes(Runner& runner, Object frame, Object sweep, Object nodes) {
     Reader read(runner);
     const auto out = read.template grid<Node>(nodes, "nodes");
     const auto in = read.template matching_grid<const Measurement>(sweep.attr("measurements"), "measurements", out);
-    const auto guides = read.template matching_grid<const Guide>(sweep.attr("guides"), "guides", out);
+    const auto priors = read.template matching_grid<const PlanePrior>(sweep.attr("priors"), "priors", out);
     require(in.data, "measurements", "are missing");
-    launch(runner, PoolJob{extent_of(out), read.frame(frame), in, guides, out});
+    launch(runner, RefinePlanesJob{extent_of(out), read.frame(frame), in, priors, out});
   }
 
-  static void probe(Runner& runner, Object frame, Object matching, Object nodes, Object costs) {
+  static void evaluate_planes(Runner& runner, Object frame, Object matching, Object nodes, Object costs) {
     Reader read(runner);
     const Frame views = read.frame(frame);
     const auto in = read.template grid<Node>(nodes, "nodes");
     const auto out = read.template matching_array<float>(costs, "costs", in, size_t(views.sources.count));
-    launch(runner, ProbeJob{extent_of(in), views, read.matching(matching), in, out.data});
+    launch(runner, EvaluatePlanesJob{extent_of(in), views, read.matching(matching), in, out.data});
   }
 
-  static void confidence(Runner& runner, Object frame, Object grading, Object nodes, Object maps) {
+  static void confidence(Runner& runner, Object frame, Object scales, Object nodes, Object maps) {
     Reader read(runner);
     ConfidenceJob job{};
     job.nodes = read.template grid<const Node>(nodes, "nodes");
     job.extent = extent_of(job.nodes), job.frame = read.frame(frame);
-    job.reprojection_sigma = field<float>(grading, "reprojection_sigma");
-    job.normal_sigma = field<float>(grading, "normal_sigma");
-    job.guides = read.template matching_grid<const Guide>(grading.attr("guides"), "guides", job.nodes);
+    job.reprojection_sigma = field<float>(scales, "reprojection_sigma");
+    job.normal_sigma = field<float>(scales, "normal_sigma");
+    job.priors = read.template matching_grid<const PlanePrior>(scales.attr("priors"), "priors", job.nodes);
     job.depth = read.template matching_array<float>(maps[0], "depth", job.nodes);
     job.normals = read.template matching_array<Vec3>(maps[1], "normals", job.nodes);
     job.factors = read.template matching_array<Vec3>(maps[2], "factors", job.nodes);
@@ -87,32 +87,34 @@ struct Methods {
     launch(runner, job);
   }
 
-  static void sharpen(Runner& runner, Object colours, Object coarse, Object parts) {
+  static void upsample_embedding(Runner& runner, Object colours, Object coarse, Object embedding) {
     Reader read(runner);
-    const auto out = read.template grid<Part>(parts, "parts");
+    const auto out = read.template grid<Embedding>(embedding, "embedding");
     const auto in = read.template matching_grid<const Colour>(colours, "colours", out);
-    launch(runner, SharpenJob{extent_of(out), in, read.template grid<const Part>(coarse, "coarse"), out});
+    launch(runner,
+           UpsampleEmbeddingJob{extent_of(out), in, read.template grid<const Embedding>(coarse, "coarse"), out});
   }
 
-  static void guide(Runner& runner, Object frame, uint32_t key, Object nodes, Object anchors, Object fits,
-                    Object guides) {
+  static void fit_plane_prior(Runner& runner, Object frame, uint32_t seed, Object nodes, Object anchors, Object fits,
+                              Object priors) {
     Reader read(runner);
     const Frame views = read.frame(frame);
-    require(views.parts.data, "parts", "are missing");
+    require(views.embedding.data, "embedding", "is missing");
     const auto in = read.template grid<const Node>(nodes, "nodes");
     const auto found = read.template grid<Anchor>(anchors, "anchors");
-    const auto fitted = read.template matching_grid<Guide>(fits, "fits", found);
-    launch(runner, AnchorJob{extent_of(found), views, in, found});
-    launch(runner, FitJob{extent_of(found), views, key, read_only(found), fitted});
-    const auto out = read.template matching_grid<Guide>(guides, "guides", in);
-    launch(runner, GuideJob{extent_of(out), views, read_only(found), read_only(fitted), out});
+    const auto fitted = read.template matching_grid<PlanePrior>(fits, "fits", found);
+    launch(runner, SelectAnchorsJob{extent_of(found), views, in, found});
+    launch(runner, FitPriorJob{extent_of(found), views, seed, read_only(found), fitted});
+    const auto out = read.template matching_grid<PlanePrior>(priors, "priors", in);
+    launch(runner, InterpolatePriorJob{extent_of(out), views, read_only(found), read_only(fitted), out});
   }
 
-  static void track(Runner& runner, Object frame, Object matching, Object nodes, Object points, Object sightings) {
+  static void track(Runner& runner, Object frame, Object matching, Object nodes, Object points, Object observations) {
     Reader read(runner);
     const Frame views = read.frame(frame);
     const auto out = read.template grid<Vec3>(points, "points");
-    const auto seen = read.template matching_array<Sighting>(sightings, "sightings", out, 5 * views.sources.count);
+    const auto seen =
+        read.template matching_array<Observation>(observations, "observations", out, 5 * views.sources.count);
     launch(runner, TrackJob{extent_of(out), views, read.matching(matching),
                             read.template grid<const Node>(nodes, "nodes"), out, seen.data});
   }
@@ -137,41 +139,48 @@ struct Methods {
     launch(runner, job);
   }
 
-  static void agree(Runner& runner, Object pinhole, Object agreement, Object witnesses, Object depth, Object confidence,
-                    Object agreed) {
+  static void check_consistency(Runner& runner, Object pinhole, Object thresholds, Object neighbours, Object depth,
+                                Object confidence, Object consistent) {
     Reader read(runner);
     const auto in = read.template array<const float>(depth, "depth");
-    const auto out = read.template matching_array<float>(agreed, "agreed", in);
-    launch(runner, AgreeJob{extent_of(in), read.pinhole(pinhole), read.agreement(agreement), read.witnesses(witnesses),
-                            in, read.template matching_array<const float>(confidence, "confidence", in), out});
+    const auto out = read.template matching_array<float>(consistent, "consistent", in);
+    launch(runner, CheckConsistencyJob{extent_of(in), read.pinhole(pinhole), read.thresholds(thresholds),
+                                       read.neighbours(neighbours), in,
+                                       read.template matching_array<const float>(confidence, "confidence", in), out});
   }
 
-  static void trim(Runner& runner, Object colours, Object depth, Object confidence, Object trimmed) {
+  static void filter_outliers(Runner& runner, Object colours, Object depth, Object confidence, Object filtered) {
     Reader read(runner);
     const auto in = read.template array<const float>(depth, "depth");
-    launch(runner, TrimJob{extent_of(in), read.template matching_array<const Colour>(colours, "colours", in), in,
-                           read.template matching_array<const float>(confidence, "confidence", in),
-                           read.template matching_array<float>(trimmed, "trimmed", in)});
+    launch(runner, FilterOutliersJob{extent_of(in), read.template matching_array<const Colour>(colours, "colours", in),
+                                     in, read.template matching_array<const float>(confidence, "confidence", in),
+                                     read.template matching_array<float>(filtered, "filtered", in)});
   }
 
-  static void claim(Runner& runner, Object agreement, Object witnesses, Object depth, Object claimed) {
+  static void deduplicate(Runner& runner, Object thresholds, Object neighbours, Object depth, Object unique) {
     Reader read(runner);
     const auto in = read.template array<const float>(depth, "depth");
-    const auto out = read.template matching_array<float>(claimed, "claimed", in);
-    launch(runner, ClaimJob{extent_of(in), read.agreement(agreement), read.witnesses(witnesses), in, out});
+    const auto out = read.template matching_array<float>(unique, "unique", in);
+    launch(runner, DeduplicateJob{extent_of(in), read.thresholds(thresholds), read.neighbours(neighbours), in, out});
   }
 };
 
 template <class Runner>
 void bind_jobs(nb::class_<Runner>& type) {
   using Of = Methods<Runner>;
-  type.def("scatter", &Of::scatter).def("upsample", &Of::upsample).def("sweep", &Of::sweep).def("pool", &Of::pool);
-  type.def("probe", &Of::probe)
-      .def("confidence", &Of::confidence)
-      .def("sharpen", &Of::sharpen)
-      .def("guide", &Of::guide);
+  type.def("initialise", &Of::initialise);
+  type.def("upsample_planes", &Of::upsample_planes);
+  type.def("sweep", &Of::sweep);
+  type.def("refine_planes", &Of::refine_planes);
+  type.def("evaluate_planes", &Of::evaluate_planes);
+  type.def("confidence", &Of::confidence);
+  type.def("upsample_embedding", &Of::upsample_embedding);
+  type.def("fit_plane_prior", &Of::fit_plane_prior);
+  type.def("track", &Of::track);
   type.def("convolve", &Of::convolve, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-  type.def("track", &Of::track).def("agree", &Of::agree).def("trim", &Of::trim).def("claim", &Of::claim);
+  type.def("check_consistency", &Of::check_consistency);
+  type.def("filter_outliers", &Of::filter_outliers);
+  type.def("deduplicate", &Of::deduplicate);
 }
 
 }  // namespace elasticmvs

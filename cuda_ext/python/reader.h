@@ -1,4 +1,4 @@
-// Reads jobs' parts out of the dataclasses of elasticmvs/native/structs.py, and checks each array's
+// Reads jobs' fields out of the dataclasses of elasticmvs/native/structs.py, and checks each array's
 // type, shape, layout and device. Nothing is converted or copied.
 #pragma once
 
@@ -17,7 +17,8 @@ namespace elasticmvs {
 
 namespace nb = nanobind;
 
-constexpr size_t kLongestSide = 32767, kMostCells = size_t(1) << 28;  // cell indices are 32-bit
+constexpr size_t kLongestSide = 32767;          // cells
+constexpr size_t kMostCells = size_t(1) << 28;  // per array; cell indices are 32-bit
 
 inline void require(bool holds, const char* name, const char* complaint) {
   if (!holds) throw nb::value_error((std::string(name) + " " + complaint).c_str());
@@ -31,7 +32,7 @@ T field(nb::handle owner, const char* name) {
 template <class T>
 using ScalarOf =
     std::conditional_t<std::is_same_v<T, Texel>, int16_t,
-                       std::conditional_t<std::is_same_v<T, Colour> || std::is_same_v<T, Part>, uint8_t, float>>;
+                       std::conditional_t<std::is_same_v<T, Colour> || std::is_same_v<T, Embedding>, uint8_t, float>>;
 
 template <class A, class B>
 void require_same_size(const Map<A>& a, const Map<B>& b, const char* name) {
@@ -100,7 +101,7 @@ class Reader {
     frame.texels = grid<const Texel>(object.attr("texels"), "texels");
     frame.colours = grid<const Colour>(object.attr("colours"), "colours");
     require_same_size(frame.texels, frame.colours, "colours");
-    frame.parts = matching_grid<const Part>(object.attr("parts"), "parts", frame.colours);
+    frame.embedding = matching_grid<const Embedding>(object.attr("embedding"), "embedding", frame.colours);
     const nb::list sources(object.attr("sources"));
     require(sources.size() >= 1 && sources.size() <= kMaxSources, "sources", "are missing or too many");
     frame.sources.count = int(sources.size());
@@ -108,17 +109,18 @@ class Reader {
     return frame;
   }
 
-  Witnesses witnesses(nb::handle list) {
-    Witnesses witnesses{};
+  NeighbourViews neighbours(nb::handle list) {
+    NeighbourViews neighbours{};
     for (nb::handle view : list) {
-      require(witnesses.count < kMaxSources, "witnesses", "are too many");
-      const auto depth = array<const float>(view.attr("depth"), "witness depth");
+      require(neighbours.count < kMaxSources, "neighbours", "are too many");
+      const auto depth = array<const float>(view.attr("depth"), "neighbour depth");
       const nb::object given = view.attr("confidence");
-      const auto confidence = given.is_none() ? depth : matching_array<const float>(given, "witness confidence", depth);
-      witnesses.views[witnesses.count++] = {link(view.attr("link")), depth, confidence,
-                                            field<float>(view, "footprint")};
+      const auto confidence =
+          given.is_none() ? depth : matching_array<const float>(given, "neighbour confidence", depth);
+      neighbours.views[neighbours.count++] = {link(view.attr("link")), depth, confidence,
+                                              field<float>(view, "footprint")};
     }
-    return witnesses;
+    return neighbours;
   }
 
   static Pinhole pinhole(nb::handle values) {
@@ -138,7 +140,7 @@ class Reader {
     return matching;
   }
 
-  static Agreement agreement(nb::handle object) {
+  static ConsistencyThresholds thresholds(nb::handle object) {
     return {field<float>(object, "max_reprojection"), field<float>(object, "max_depth_error"),
             field<float>(object, "min_sine"), field<float>(object, "min_support"), field<int>(object, "min_views")};
   }

@@ -11,7 +11,7 @@ from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.fusion.points import Points
 from elasticmvs.geometry.arrays import Array, DeviceArray
 from elasticmvs.geometry.camera import Camera
-from elasticmvs.native.structs import MAX_SOURCES, Witness
+from elasticmvs.native.structs import MAX_SOURCES, NeighbourView
 from elasticmvs.run.workspace import Workspace, key_of
 
 Result = TypeVar("Result")
@@ -87,9 +87,11 @@ class Fusion:
         witnesses = [self.witness(index, other, *self.confident_depth(other)) for other in neighbours]
         options = replace(self.options, min_views=min(self.options.min_views, len(neighbours) + 1))
         agreed = self.backend.empty(*depth.shape)
-        self.backend.kernels.agree(self.cameras[index].pinhole, options, witnesses, depth, confidence, agreed)
+        self.backend.kernels.check_consistency(
+            self.cameras[index].pinhole, options, witnesses, depth, confidence, agreed
+        )
         colours, trimmed = cv2.cvtColor(self.maps.photo(index), cv2.COLOR_BGR2BGRA), self.backend.empty(*depth.shape)
-        self.backend.kernels.trim(self.backend.upload(colours), agreed, confidence, trimmed)
+        self.backend.kernels.filter_outliers(self.backend.upload(colours), agreed, confidence, trimmed)
         shares = [int((kept > 0).sum()) / np.prod(depth.shape) for kept in (depth, trimmed)]
         self.scratch.write("tallies", self.keys[index], np.array(shares))
         self.scratch.put("agreed", self.keys[index], trimmed)
@@ -107,17 +109,19 @@ class Fusion:
     def agreed(self, index: int) -> DeviceArray:
         return self.scratch.get("agreed", self.keys[index])
 
-    def witness(self, index: int, other: int, depth: DeviceArray, confidence: DeviceArray | None = None) -> Witness:
+    def witness(
+        self, index: int, other: int, depth: DeviceArray, confidence: DeviceArray | None = None
+    ) -> NeighbourView:
         camera, other_camera = self.cameras[index], self.cameras[other]
         # Rectified cameras tie at every point, so the earlier view counts as a shade finer.
         footprint = camera.focal / other_camera.focal * 1.00002 ** (other - index)
-        return Witness(camera.link_to(other_camera), depth, confidence, footprint)
+        return NeighbourView(camera.link_to(other_camera), depth, confidence, footprint)
 
     def points_of(self, index: int) -> Points:
         camera, agreed = self.cameras[index], self.agreed(index)
         witnesses = [self.witness(index, other, self.agreed(other)) for other in self.neighbours[index]]
         claimed = self.backend.empty(*agreed.shape)
-        self.backend.kernels.claim(self.options, witnesses, agreed, claimed)
+        self.backend.kernels.deduplicate(self.options, witnesses, agreed, claimed)
 
         depth = self.backend.download(claimed).ravel()
         pixels = np.flatnonzero(depth > 0)

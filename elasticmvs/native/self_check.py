@@ -30,7 +30,7 @@ def fixed_costs(backend: Backend) -> Array:
     planes = random.uniform([0.7, -0.01, -0.01, 0], [1.3, 0.01, 0.01, 0], (6, 6, 4)).astype(np.float32)
     costs = backend.empty(6, 6, 1)
     matching = matching_for(StereoOptions().filled_from("default"), Pass(1, 8, 1, 0))
-    backend.kernels.probe(frame, matching, Grid(backend.upload(planes), 8), costs)
+    backend.kernels.evaluate_planes(frame, matching, Grid(backend.upload(planes), 8), costs)
     return backend.download(costs)
 
 

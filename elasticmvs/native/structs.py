@@ -1,35 +1,46 @@
-"""What the kernels are handed. cuda_ext/python/reader.h reads these by attribute name."""
+"""The kernels' arguments. cuda_ext/python/reader.h reads these by attribute name; core/jobs.h defines the terms."""
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from elasticmvs.geometry.arrays import Array, DeviceArray
+from elasticmvs.native._cpu import CONSTANTS
 
-MAX_SOURCES = 16
-FILLED = 39321  # kFilled in jobs.h: c_pho 0.6, as both of a node's confidences. A sweep all but never gives that pair.
+# See cuda_ext/core/constants.h.
+MAX_SOURCES: int = CONSTANTS["kMaxSources"]
+MAX_HYPOTHESES: int = CONSTANTS["kMaxHypotheses"]
+TEXELS_PER_GREY: int = CONSTANTS["kTexelsPerGrey"]
+FULL_CONFIDENCE: int = CONSTANTS["kFullConfidence"]
+FILLED: int = CONSTANTS["kFilled"]
 
 
-def photo_words(nodes: Array) -> Array:
+def texels_of(grey: Array) -> Array:
+    """From uint16 grey levels times TEXELS_PER_GREY to int16 (height, width, 2): each, and the one below it."""
+    return cv2.merge([grey, np.concatenate([grey[1:], grey[-1:]])]).view(np.int16)
+
+
+def photometric_words(nodes: Array) -> Array:
     """A view of the two 16-bit confidences in nodes (..., 4), which follow the inverse depth and its two slopes."""
     return nodes.view("uint16")[..., 6:]
 
 
-def photo_of(nodes: Array) -> Array:
-    """c_pho."""
-    photo: Array = photo_words(nodes)[..., 0] / 65535
-    return photo
+def photometric_of(nodes: Array) -> Array:
+    """The photometric confidence c_pho, from 0 to 1."""
+    photometric: Array = photometric_words(nodes)[..., 0] / FULL_CONFIDENCE
+    return photometric
 
 
 def is_filled(nodes: Array) -> Array:
-    """Whether each node has its plane from a facet or a round, and not from a match."""
-    words = photo_words(nodes)
+    """Whether each node's origin is Origin::Filled: the fit of a plain segment, and not a match."""
+    words = photometric_words(nodes)
     filled: Array = (words[..., 0] == FILLED) & (words[..., 1] == FILLED)
     return filled
 
 
 def fill_nodes(nodes: Array, places: tuple[Array, Array], planes: Array) -> None:
-    nodes[..., :3][places], photo_words(nodes)[places] = planes, FILLED
+    nodes[..., :3][places], photometric_words(nodes)[places] = planes, FILLED
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Grid:
     step: int
 
     def at(self, x: Array, y: Array) -> Array:
-        """The values nearest to pixels within the photo, from a grid on the host."""
+        """The values nearest to pixels within the image, from a grid on the host."""
         rows, columns, *channels = self.values.shape
         row, column = (np.minimum(z / self.step + 0.5, n - 1).astype(np.intp) for z, n in ((y, rows), (x, columns)))
         found: Array = self.values.reshape(rows * columns, *channels).take(row * columns + column, axis=0)
@@ -56,19 +67,21 @@ class Source:
 
 @dataclass(frozen=True)
 class Frame:
-    """A reference photo and its sources at one pyramid level."""
+    """A reference image and its sources at one pyramid level."""
 
     pinhole: tuple[float, float, float, float]
     near: float
     far: float
-    texels: Grid  # int16: 128 x the grey level of a pixel, and of the one below
+    texels: Grid  # see texels_of
     colours: Grid  # uint8: three channels, and 255 or, where it is masked, 0
     sources: list[Source]
-    parts: Grid | None = None  # uint8: 128 + 127 x a unit vector of 8 dimensions
+    embedding: Grid | None = None  # uint8: 128 + 127 x a unit vector of 8 dimensions
 
 
 @dataclass(frozen=True)
 class Matching:
+    """The terms of the cost, and the numbers of hypotheses. See StereoOptions."""
+
     noise: float
     colour_sigma: float
     geometric_weight: float
@@ -79,28 +92,32 @@ class Matching:
 
 @dataclass(frozen=True)
 class Sweep:
-    key: int  # of the random numbers
+    """One red-black iteration of PatchMatch."""
+
+    seed: int
     reach: float  # share of the depth range that a perturbation may cross
     sure_from: float  # c_pho above which a node tries only nearby planes
     edges_only: bool
     measurements: Grid | None
     anchors: Grid | None = None
-    guides: Grid | None = None  # each node's part's plane, and its strength
-    origins: DeviceArray | None = None  # (rows, columns, 2 K_p): receives the pixels that candidates come from
+    priors: Grid | None = None  # the planar prior at each node: a plane and its strength
+    origins: DeviceArray | None = None  # (rows, columns, 2 K_p): receives the pixels that hypotheses come from
 
 
 @dataclass(frozen=True)
-class Grading:
+class ConfidenceScales:
     reprojection_sigma: float  # pixels
     normal_sigma: float  # radians
-    guides: Grid | None = None
+    priors: Grid | None = None
 
 
 @dataclass(frozen=True)
-class Witness:
+class NeighbourView:
+    """A view that fusion checks the reference's depth against."""
+
     link: Array
     depth: DeviceArray
-    confidence: DeviceArray | None  # only `agree` reads it
+    confidence: DeviceArray | None  # only `check_consistency` reads it
     footprint: float  # its pixel's size at unit depth, over the reference's
 
 

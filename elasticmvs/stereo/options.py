@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from elasticmvs.errors import ElasticMVSError, require_between
-from elasticmvs.native.structs import MAX_SOURCES
+from elasticmvs.native.structs import MAX_HYPOTHESES, MAX_SOURCES
 
 Preset = Literal["fast", "default", "best"]
 
@@ -60,8 +60,8 @@ class StereoOptions:
         limits = {
             "sources": (1, MAX_SOURCES),
             "passes": (1, 16),
-            "propagated": (0, 16),
-            "perturbed": (0, 16),
+            "propagated": (0, MAX_HYPOTHESES),
+            "perturbed": (0, MAX_HYPOTHESES),
             "sure_from": (0, 1),
             "facet_passes": (0, 16),
             "noise": (0.01, 64),

@@ -174,7 +174,7 @@ class Passes:
         level, parts = self.inputs.level(index, step, plan.vignetting), None
         if plan.parts:
             parts = Grid(backend.empty(*level.colours.values.shape[:2], 8, dtype="uint8"), step)
-            backend.kernels.sharpen(level.colours, self.inputs.parts(index, plan.parts), parts)
+            backend.kernels.upsample_embedding(level.colours, self.inputs.parts(index, plan.parts), parts)
         return Frame(
             view.camera.pinhole, *searched_range(*view.depth_range), level.texels, level.colours, sources, parts
         )

@@ -11,13 +11,13 @@ import numpy as np
 from elasticmvs.calibration import vignetting
 from elasticmvs.calibration.poses import adjust, corrected, needs_correcting
 from elasticmvs.geometry.arrays import Array
+from elasticmvs.native.structs import TEXELS_PER_GREY
 from elasticmvs.run.workspace import Workspace, key_of
 from elasticmvs.scene.sources import has_baseline, nearby_views
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.inputs import Inputs, Parts
 from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.passes import Deliver, Passes
-from elasticmvs.stereo.pyramid import TEXELS_PER_GREY
 from elasticmvs.stereo.schedule import plan_passes
 from elasticmvs.stereo.selection import rank_sources
 

@@ -8,9 +8,8 @@ import numpy as np
 from elasticmvs.calibration.vignetting import NONE, Vignetting, evening_gains
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.backend import Backend
-from elasticmvs.native.structs import Grid
+from elasticmvs.native.structs import TEXELS_PER_GREY, Grid, texels_of
 
-TEXELS_PER_GREY = 128  # 15 bits keep the faint texture that averaging uncovers
 LONGEST_PART_SIDE, HALVED_FROM = 512, 256
 
 
@@ -31,9 +30,8 @@ def build_level(photo: Array, step: int, backend: Backend, vignetting: Vignettin
         grey, photo = cv2.pyrDown(grey), cv2.pyrDown(photo)
     if vignetting != NONE:
         grey = cv2.multiply(grey, evening_gains(vignetting, *grey.shape[::-1]), dtype=cv2.CV_16U)
-    texels = cv2.merge([grey, np.concatenate([grey[1:], grey[-1:]])]).view(np.int16)
     colours = photo if photo.shape[2] == 4 else cv2.cvtColor(photo, cv2.COLOR_BGR2BGRA)
-    return Level(Grid(backend.upload(texels), step), Grid(backend.upload(colours), step))
+    return Level(Grid(backend.upload(texels_of(grey)), step), Grid(backend.upload(colours), step))
 
 
 def part_step(long_side: int) -> int:

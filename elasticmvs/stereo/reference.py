@@ -1,7 +1,8 @@
 """The window cost and the confidence terms in plain torch and float64, to test the kernels against.
 
 It goes through 3D points and normals, where the kernels use homographies and inverse depth, so the two share
-no algebra. Maps have shape (height, width, ...), and normals are in the reference camera's frame.
+no algebra, only the tuned constants of cuda_ext/core/constants.h, which gives their units. Maps have shape
+(height, width, ...), and normals are in the reference camera's frame.
 """
 
 from collections.abc import Sequence
@@ -12,28 +13,33 @@ from torch import Tensor
 from torch.nn.functional import grid_sample, normalize, pad
 
 from elasticmvs.geometry.camera import Camera
+from elasticmvs.native._cpu import CONSTANTS
 
-PATTERN_X = 0, 1, 0, -1, 0, 2, -1, -2, 1, 3, -2, -3, 2, 0, -3, 0, 3, 4, -1, -4, 1, 4, -3, -4, 3, 5, -1, -5, 1, 2, -2, 1
-PATTERN_Y = 0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1
-UNSEEN = 2.0
-MOST_FORESHORTENING = 8.0
-BUSY_TEXTURE = 0.5
-DISTANCE_FALLOFF = 0.03
-OFF_CENTRE_FALLOFF = 0.1
-PART_FALLOFF = 1.0
-UNINFORMED = 0.1
-RAMP_DOUBT = 0.99
-EXCESS_FALLOFF, MISMATCH_FALLOFF = 10.0, 2.0
-SPREAD_WEIGHT, HALF_SPREAD, LEAST_SHRINK = 8.0, 0.4, 0.15
-WIDENING, MIXED_FALLOFF, LONE_SOURCE = 8.0, 6.0, 0.4
+PATTERN = CONSTANTS["kPatternX"], CONSTANTS["kPatternY"]
+DISTANCE_FALLOFF: float = CONSTANTS["kDistanceFalloff"]
+WINDOW_EMBEDDING_FALLOFF: float = CONSTANTS["kWindowEmbeddingFalloff"]
+TEXTURE_SIGMA_SHARE: float = CONSTANTS["kTextureSigmaShare"]
+MISMATCH_SIGMA_GAIN: float = CONSTANTS["kMismatchSigmaGain"]
+MIXED_WINDOW_FALLOFF: float = CONSTANTS["kMixedWindowFalloff"]
+MIN_RESOLUTION_RATIO: float = CONSTANTS["kMinResolutionRatio"]
+SPREAD_WEIGHT: float = CONSTANTS["kSpreadWeight"]
+HALF_SPREAD: float = CONSTANTS["kHalfSpread"]
+UNSEEN_COST: float = CONSTANTS["kUnseenCost"]
+MAX_FORESHORTENING: float = CONSTANTS["kMaxForeshortening"]
+EXCESS_FALLOFF: float = CONSTANTS["kExcessFalloff"]
+MISMATCH_FALLOFF: float = CONSTANTS["kMismatchFalloff"]
+OFF_CENTRE_FALLOFF: float = CONSTANTS["kOffCentreFalloff"]
+HALF_INFORMATION: float = CONSTANTS["kHalfInformation"]
+RAMP_DISCOUNT: float = CONSTANTS["kRampDiscount"]
+BEST_VIEW_SHIFT: float = CONSTANTS["kBestViewShift"]
 
 
 @dataclass(frozen=True)
-class Photo:
+class Image:
     camera: Camera
     grey: Tensor  # levels from 0 to 255
     colour: Tensor  # (height, width, 3)
-    parts: Tensor | None = None  # (height, width, 8)
+    embedding: Tensor | None = None  # (height, width, 8)
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Surface:
 class Window:
     """Every pixel's window; the last axis runs over its samples."""
 
-    photo: Photo
+    image: Image
     pixels: Tensor  # (height, width, 32, 2)
     weights: Tensor
 
@@ -102,41 +108,42 @@ def scale_spread(surface: Surface, sources: Sequence[Camera]) -> Tensor:
     return steps.square().mean() / surface.depth**2
 
 
-def unlike_scale(surface: Surface, sources: Sequence[Camera]) -> Tensor:
+def scale_mismatch(surface: Surface, sources: Sequence[Camera]) -> Tensor:
     return 1 - 1 / (1 + (scale_spread(surface, sources) / HALF_SPREAD) ** 2)
 
 
-def open_window(photo: Photo, colour_sigma: float, surface: Surface, sources: Sequence[Camera]) -> Window:
-    camera, pattern = photo.camera, torch.tensor([PATTERN_X, PATTERN_Y]).T
+def reference_window(image: Image, colour_sigma: float, surface: Surface, sources: Sequence[Camera]) -> Window:
+    """Bilateral weights, from the distance to the centre in colour, position and embedding."""
+    camera, pattern = image.camera, torch.tensor(PATTERN).T
     pixels = (torch.from_numpy(camera.pixel_grid())[:, :, None] + pattern).clamp(min=0).minimum(last_pixel(camera))
     x, y = pixels.long().unbind(-1)
-    differences = (photo.colour[y, x] - photo.colour[:, :, None]).abs().sum(-1)
+    differences = (image.colour[y, x] - image.colour[:, :, None]).abs().sum(-1)
     typical = 1 / (1 / (differences + colour_sigma)).mean(-1, keepdim=True) - colour_sigma
     apart = torch.zeros_like(differences)
-    if photo.parts is not None:
-        apart = (photo.parts[y, x] - photo.parts[:, :, None]).square().clamp(max=1).sum(-1)
-    widening = WIDENING * unlike_scale(surface, sources) * falloff(MIXED_FALLOFF * apart.mean(-1))
-    sigma = (colour_sigma + BUSY_TEXTURE * typical) * (1 + widening[..., None])
-    weights = falloff(differences / sigma + DISTANCE_FALLOFF * (pattern**2).sum(-1) + PART_FALLOFF * apart)
-    return Window(photo, pixels, weights / weights.sum(-1, keepdim=True))
+    if image.embedding is not None:
+        apart = (image.embedding[y, x] - image.embedding[:, :, None]).square().clamp(max=1).sum(-1)
+    widening = MISMATCH_SIGMA_GAIN * scale_mismatch(surface, sources) * falloff(MIXED_WINDOW_FALLOFF * apart.mean(-1))
+    sigma = (colour_sigma + TEXTURE_SIGMA_SHARE * typical) * (1 + widening[..., None])
+    weights = falloff(differences / sigma + DISTANCE_FALLOFF * (pattern**2).sum(-1) + WINDOW_EMBEDDING_FALLOFF * apart)
+    return Window(image, pixels, weights / weights.sum(-1, keepdim=True))
 
 
-def match_window(window: Window, source: Photo, surface: Surface, noise: float) -> tuple[Tensor, Tensor]:
-    """Each pixel's cost and its correlation. They differ in the noise: for the cost, two plain windows match."""
+def photometric_cost(window: Window, source: Image, surface: Surface, noise: float) -> tuple[Tensor, Tensor]:
+    """Each pixel's cost 1 - (cov + noise²) / s and its NCC cov / s, where s² = (var + noise²) (var' + noise²)."""
     camera, weights = surface.camera, window.weights
     centres = torch.from_numpy(camera.pixel_grid())
     points = rays(camera, centres) * surface.depth[..., None]
     patch = on_plane(rays(camera, window.pixels), points[:, :, None], surface.normals[:, :, None])
     grid = 2 * project(source.camera, into(source.camera, camera, patch)) / last_pixel(source.camera) - 1
     theirs = grid_sample(source.grey[None, None], grid.flatten(0, 1)[None], padding_mode="border", align_corners=True)
-    own, other = window.centred(window.samples(window.photo.grey)), window.centred(theirs.view_as(weights))
+    own, other = window.centred(window.samples(window.image.grey)), window.centred(theirs.view_as(weights))
     spread = (((weights * own**2).sum(-1) + noise**2) * ((weights * other**2).sum(-1) + noise**2)).sqrt()
     covariance = (weights * own * other).sum(-1)
 
     source_centre = into(camera, source.camera, torch.zeros(3, dtype=torch.float64))
     facing = ((points - source_centre) * surface.normals).sum(-1) / (points * surface.normals).sum(-1)
-    seen = in_view(source.camera, into(source.camera, camera, points)) & (facing >= 1 / MOST_FORESHORTENING)
-    return (1 - (covariance + noise**2) / spread).where(seen, UNSEEN), (covariance / spread).where(seen, 0)
+    seen = in_view(source.camera, into(source.camera, camera, points)) & (facing >= 1 / MAX_FORESHORTENING)
+    return (1 - (covariance + noise**2) / spread).where(seen, UNSEEN_COST), (covariance / spread).where(seen, 0)
 
 
 def mean_of_best_two(values: Sequence[Tensor]) -> Tensor:
@@ -144,9 +151,9 @@ def mean_of_best_two(values: Sequence[Tensor]) -> Tensor:
 
 
 def gradients(window: Window) -> Tensor:
-    """(height, width, 32, 2): the part of the photo's gradient that no change of gain or offset explains."""
-    padded = pad(window.photo.grey[None], (1, 1, 1, 1), "replicate")[0]
-    grey, both = window.centred(window.samples(window.photo.grey)), []
+    """(height, width, 32, 2): the part of the image's gradient that no change of gain or offset explains."""
+    padded = pad(window.image.grey[None], (1, 1, 1, 1), "replicate")[0]
+    grey, both = window.centred(window.samples(window.image.grey)), []
     for difference in (padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]):
         gradient = window.centred(window.samples(difference / 2))
         both.append(gradient - grey * window.mean(gradient * grey) / (window.mean(grey**2) + 1e-7))
@@ -156,14 +163,14 @@ def gradients(window: Window) -> Tensor:
 def centredness(window: Window) -> Tensor:
     """1 where the window's texture lies around its centre, and less as it lies to one side."""
     energy = window.weights * gradients(window).square().sum(-1)
-    offsets = window.pixels - torch.from_numpy(window.photo.camera.pixel_grid())[:, :, None]
+    offsets = window.pixels - torch.from_numpy(window.image.camera.pixel_grid())[:, :, None]
     centre = (energy[..., None] * offsets).sum(-2) / (energy.sum(-1, keepdim=True) + 1e-10)
     return falloff(OFF_CENTRE_FALLOFF * centre.square().sum(-1))
 
 
 def ramp_share(window: Window, noise: float) -> Tensor:
     """The share of each window's variance that its best linear fit explains."""
-    grey, weights = window.centred(window.samples(window.photo.grey)), window.weights[..., None]
+    grey, weights = window.centred(window.samples(window.image.grey)), window.weights[..., None]
     places = window.pixels - (weights * window.pixels).sum(-2, keepdim=True)
     along = (weights * places).mT @ grey[..., None]
     slopes = torch.linalg.solve((weights * places).mT @ places + 1e-3 * torch.eye(2), along)
@@ -171,8 +178,8 @@ def ramp_share(window: Window, noise: float) -> Tensor:
     return share
 
 
-def slide(surface: Surface, source: Camera) -> Tensor:
-    """(height, width, 2): how far the source's patch slides over the reference per unit of inverse depth."""
+def disparity_rate(surface: Surface, source: Camera) -> Tensor:
+    """(height, width, 2): how far the source's patch moves over the reference per unit of inverse depth."""
     camera, nudge = surface.camera, 1e-7
     centres, eye = torch.from_numpy(camera.pixel_grid()), into(camera, source, torch.zeros(3, dtype=torch.float64))
     directions, depth = rays(camera, centres), surface.depth[..., None]
@@ -184,30 +191,30 @@ def information(
     window: Window, surface: Surface, sources: Sequence[Camera], costs: Tensor, correlations: Tensor, noise: float
 ) -> Tensor:
     """1 / variance of the depth, in pixels of disparity. `costs` and `correlations` are (sources, height, width)."""
-    variance = window.mean(window.centred(window.samples(window.photo.grey)) ** 2)[..., 0]
+    variance = window.mean(window.centred(window.samples(window.image.grey)) ** 2)[..., 0]
     excess = (costs + mean_of_best_two(list(-costs.clamp(max=1)))).clamp(min=0)
-    view_weights = falloff(EXCESS_FALLOFF * excess + MISMATCH_FALLOFF * costs) * (costs < UNSEEN)
-    slides = torch.stack([slide(surface, source) for source in sources])
-    curvatures = window.mean((gradients(window) * slides[..., None, :]).sum(-1) ** 2)[..., 0]
+    view_weights = falloff(EXCESS_FALLOFF * excess + MISMATCH_FALLOFF * costs) * (costs < UNSEEN_COST)
+    rates = torch.stack([disparity_rate(surface, source) for source in sources])
+    curvatures = window.mean((gradients(window) * rates[..., None, :]).sum(-1) ** 2)[..., 0]
     per_w = (view_weights * curvatures / (2 * (variance + noise**2) * costs + noise**2)).sum(0)
 
     # Disparity is that of the typical source, or of the best two if theirs is less.
     far_away = Surface(surface.camera, torch.full_like(variance, 1e7), rays(surface.camera, window.pixels[:, :, 0]))
-    typical = torch.stack([slide(far_away, source).square().sum(-1) for source in sources]).mean(0)
+    typical = torch.stack([disparity_rate(far_away, source).square().sum(-1) for source in sources]).mean(0)
     typical /= 1 + SPREAD_WEIGHT * scale_spread(surface, sources)
     second = torch.cat([correlations, torch.zeros_like(costs[:1]).expand(2, -1, -1)]).topk(2, dim=0).values[1]
-    widest = (slides.square().sum(-1) * ((correlations >= second) & (costs < UNSEEN))).amax(0)
+    widest = (rates.square().sum(-1) * ((correlations >= second) & (costs < UNSEEN_COST))).amax(0)
     return per_w / typical.minimum(widest + 1e-30)
 
 
-def photo_confidence(window: Window, surface: Surface, sources: Sequence[Photo], noise: float) -> Tensor:
+def photometric_confidence(window: Window, surface: Surface, sources: Sequence[Image], noise: float) -> Tensor:
     """c_pho, before any geometric term."""
-    costs, correlations = zip(*(match_window(window, source, surface, noise) for source in sources), strict=True)
+    costs, correlations = zip(*(photometric_cost(window, source, surface, noise) for source in sources), strict=True)
     cameras, matched = [source.camera for source in sources], torch.stack(correlations).clamp(0, 1)
     known = information(window, surface, cameras, torch.stack(costs), torch.stack(correlations), noise)
-    best = mean_of_best_two(list(matched)).lerp(matched.amax(0), 2 * LONE_SOURCE * unlike_scale(surface, cameras))
-    ramp = RAMP_DOUBT * ramp_share(window, noise)
-    return ((best - ramp) / (1 - ramp)).clamp(min=0) * centredness(window) * known / (known + UNINFORMED)
+    best = mean_of_best_two(list(matched)).lerp(matched.amax(0), 2 * BEST_VIEW_SHIFT * scale_mismatch(surface, cameras))
+    ramp = RAMP_DISCOUNT * ramp_share(window, noise)
+    return ((best - ramp) / (1 - ramp)).clamp(min=0) * centredness(window) * known / (known + HALF_INFORMATION)
 
 
 def reprojection_error(surface: Surface, source: Surface) -> Tensor:
@@ -222,7 +229,7 @@ def reprojection_error(surface: Surface, source: Surface) -> Tensor:
     theirs = on_plane(there, rays(source.camera, nearest) * source.depth[y, x, None], source.normals[y, x])
     back = project(surface.camera, into(surface.camera, source.camera, theirs))
     scale = source.camera.focal / there[..., 2] / (surface.camera.focal / surface.depth)
-    return ((back - centres).square().sum(-1).sqrt() * (scale**2).clamp(LEAST_SHRINK, 1)).where(
+    return ((back - centres).square().sum(-1).sqrt() * (scale**2).clamp(MIN_RESOLUTION_RATIO, 1)).where(
         in_view(source.camera, there), torch.inf
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
-from elasticmvs.native.structs import Grid, photo_of
+from elasticmvs.native.structs import Grid, photometric_of
 from elasticmvs.scene.sources import angle_score, likeness_and_angles
 from elasticmvs.scene.view import View
 
@@ -29,7 +29,7 @@ def lattice(view: View, nodes: Array, step: int) -> tuple[Array, Array]:
     rows, columns = np.mgrid[stride // 2 : nodes.shape[0] : stride, stride // 2 : nodes.shape[1] : stride].reshape(
         2, -1
     )
-    w, matched = nodes[rows, columns, 0].astype(float), photo_of(nodes)[rows, columns] > CONFIDENT
+    w, matched = nodes[rows, columns, 0].astype(float), photometric_of(nodes)[rows, columns] > CONFIDENT
     in_range = w * view.depth_range[1] > 1
     matched &= in_range
     w[~matched] = np.median(w[matched] if matched.any() else w)
@@ -40,7 +40,7 @@ def lattice(view: View, nodes: Array, step: int) -> tuple[Array, Array]:
 def visible(points: Array, matched: Array, camera: Camera, nodes: Array, step: int) -> Array:
     pixels, depth = camera.project(points)
     found = Grid(nodes, step).at(*pixels.clip(0).T)
-    w, photo = found[:, 0], photo_of(found)
+    w, photo = found[:, 0], photometric_of(found)
     seen: Array = camera.sees(points) & ~(matched & (photo > CONFIDENT) & (w * depth > 1 + HIDDEN_FROM))
     return seen
 

@@ -1,4 +1,4 @@
-"""One pass over one view: the kernels in their order."""
+"""One PatchMatch pass over one view: the kernels in their order."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from elasticmvs.geometry.arrays import Array, DeviceArray
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.backend import Backend
-from elasticmvs.native.structs import Frame, Grading, Grid, Matching, Sweep
+from elasticmvs.native.structs import ConfidenceScales, Frame, Grid, Matching, Sweep
 from elasticmvs.stereo.facets.fill import fill_facets
 from elasticmvs.stereo.facets.surfels import Surfels
 from elasticmvs.stereo.maps import DepthMaps
@@ -16,9 +16,9 @@ from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.rounds.fill import fill_rounds
 from elasticmvs.stereo.schedule import Pass
 
-NOISE_DECAY = 0.7  # white noise would fall as 1 / step, but a photo's noise is correlated
+NOISE_DECAY = 0.7  # exponent of the pyramid step; 1 for white noise, but an image's noise is correlated
 ANCHOR_SPACING = 8  # cells
-TRACKS_PER_VIEW = 400
+TRACKS_PER_VIEW = 400  # blocks, each of which gives at most one track
 
 
 def matching_for(options: StereoOptions, stage: Pass) -> Matching:
@@ -34,7 +34,10 @@ def matching_for(options: StereoOptions, stage: Pass) -> Matching:
 
 
 class ViewPass:
-    """`nodes` holds the planes: (rows, columns, 4); see `photo_of`."""
+    """`nodes` (rows, columns, 4) holds the planes: inverse depth, its two slopes, and c_pho; see `photometric_of`.
+
+    They start from those of `start`, upsampled, or at random.
+    """
 
     def __init__(
         self,
@@ -47,64 +50,72 @@ class ViewPass:
         backend: Backend,
     ) -> None:
         self.frame, self.camera, self.stage, self.options, self.backend = frame, camera, stage, options, backend
-        self.keys = np.random.default_rng(seeds)
+        self.random = np.random.default_rng(seeds)
         self.nodes = self.grid(stage.node_step, 4)
         self.anchors: Grid | None = None
-        self.guides: Grid | None = None
+        self.priors: Grid | None = None
         if start:
-            backend.kernels.upsample(frame, start, self.nodes)
+            backend.kernels.upsample_planes(frame, start, self.nodes)
         else:
-            backend.kernels.scatter(frame, self.key(), self.nodes)
+            backend.kernels.initialise(frame, self.next_seed(), self.nodes)
 
-    def key(self) -> int:
-        return int(self.keys.integers(2**32))
+    def next_seed(self) -> int:
+        return int(self.random.integers(2**32))
 
     def grid(self, step: int, channels: int) -> Grid:
         rows, columns = (max(math.ceil(side / step), 2) for side in (self.camera.height, self.camera.width))
         return Grid(self.backend.empty(rows, columns, channels), step)
 
-    def guide(self) -> None:
+    def fit_plane_prior(self) -> None:
         spacing = ANCHOR_SPACING * self.stage.image_step
-        self.anchors, self.guides = self.grid(spacing, 8), self.grid(self.stage.node_step, 4)
-        self.backend.kernels.guide(self.frame, self.key(), self.nodes, self.anchors, self.grid(spacing, 4), self.guides)
+        self.anchors, self.priors = self.grid(spacing, 8), self.grid(self.stage.node_step, 4)
+        self.backend.kernels.fit_plane_prior(
+            self.frame, self.next_seed(), self.nodes, self.anchors, self.grid(spacing, 4), self.priors
+        )
 
     def fill_facets(self, around: Callable[[], Surfels], far: float) -> None:
-        self.guide()
-        self.nodes = fill_facets(self.frame, self.camera, self.nodes, self.maps(), around, far, self.keys, self.backend)
+        self.fit_plane_prior()
+        self.nodes = fill_facets(
+            self.frame, self.camera, self.nodes, self.maps(), around, far, self.random, self.backend
+        )
 
     def fill_rounds(self, colours: Sequence[Grid], far: float) -> None:
         self.nodes = fill_rounds(self.frame, self.camera, self.nodes, self.maps(), colours, far, self.backend)
 
     def iterate(self, iteration: int, origins: DeviceArray | None = None) -> None:
+        """Fits the planar prior, propagates and perturbs in red-black order, and refines the planes."""
         stage, kernels = self.stage, self.backend.kernels
-        if self.frame.parts and (stage.geometric or iteration):
-            self.guide()
+        if self.frame.embedding and (stage.geometric or iteration):
+            self.fit_plane_prior()
         measurements = None if stage.edges_only else self.grid(stage.node_step, 4)
         reach = stage.reach / 2**iteration
         assert self.options.sure_from is not None
         sure_from = self.options.sure_from if stage.geometric else 1.0
-        sweep = Sweep(self.key(), reach, sure_from, stage.edges_only, measurements, self.anchors, self.guides, origins)
+        sweep = Sweep(
+            self.next_seed(), reach, sure_from, stage.edges_only, measurements, self.anchors, self.priors, origins
+        )
         kernels.sweep(self.frame, matching_for(self.options, stage), sweep, self.nodes)
         if measurements:
-            kernels.pool(self.frame, sweep, self.nodes)
+            kernels.refine_planes(self.frame, sweep, self.nodes)
 
     def tracks(self, far: float) -> tuple[Array, Array]:
-        """Points (n, 3) and their sightings (n, sources, 5); see `Tracks`. Clouds, beyond `far`, would drift."""
+        """Points (n, 3) and their observations (n, sources, 5); see `Tracks`. Clouds, beyond `far`, would drift."""
         step = self.stage.node_step
         spacing = step * math.ceil(math.sqrt(self.camera.width * self.camera.height / TRACKS_PER_VIEW) / step)
         points, count = self.grid(spacing, 3), len(self.frame.sources)
-        sightings = self.backend.empty(*points.values.shape[:2], 5 * count)
-        self.backend.kernels.track(self.frame, matching_for(self.options, self.stage), self.nodes, points, sightings)
+        observations = self.backend.empty(*points.values.shape[:2], 5 * count)
+        self.backend.kernels.track(self.frame, matching_for(self.options, self.stage), self.nodes, points, observations)
         own, found = (
             self.backend.download(points.values).reshape(-1, 3),
-            self.backend.download(sightings).reshape(-1, count, 5),
+            self.backend.download(observations).reshape(-1, count, 5),
         )
         kept = found[..., 2].any(1) & np.isfinite(found).all((1, 2)) & (own[:, 2] * far > 1)
         return own[kept], found[kept]
 
     def maps(self) -> DepthMaps:
+        """Depth, normals and the three factors of confidence, on the host."""
         backend, options, size = self.backend, self.options, self.nodes.values.shape[:2]
-        grading = Grading(options.reprojection_sigma, math.radians(options.normal_sigma), self.guides)
+        scales = ConfidenceScales(options.reprojection_sigma, math.radians(options.normal_sigma), self.priors)
         maps = backend.empty(*size), backend.empty(*size, 3), backend.empty(*size, 3)
-        backend.kernels.confidence(self.frame, grading, self.nodes, maps)
+        backend.kernels.confidence(self.frame, scales, self.nodes, maps)
         return DepthMaps(self.stage.node_step, *map(backend.download, maps))

@@ -21,14 +21,14 @@ GOOD = np.ones((8, 8), np.float32)
 )
 def test_wrong_input(depth, cause):
     with pytest.raises(ValueError, match=cause):
-        cpu_backend(1).kernels.claim(FusionOptions(), [], depth, GOOD.copy())
+        cpu_backend(1).kernels.deduplicate(FusionOptions(), [], depth, GOOD.copy())
 
 
 def test_read_only_output():
     output = GOOD.copy()
     output.flags.writeable = False
-    with pytest.raises(ValueError, match="claimed"):
-        cpu_backend(1).kernels.claim(FusionOptions(), [], GOOD, output)
+    with pytest.raises(ValueError, match="unique"):
+        cpu_backend(1).kernels.deduplicate(FusionOptions(), [], GOOD, output)
 
 
 def test_unknown_instruction_set():

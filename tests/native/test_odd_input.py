@@ -7,7 +7,7 @@ import pytest
 
 from elasticmvs import FusionOptions
 from elasticmvs.native.backend import cpu_backend, instruction_sets
-from elasticmvs.native.structs import Convolution, Frame, Grading, Grid, Matching, Source, Sweep, Witness
+from elasticmvs.native.structs import ConfidenceScales, Convolution, Frame, Grid, Matching, NeighbourView, Source, Sweep
 
 ODD = [0, -1, 1e-38, 1e30, -1e30, np.inf, np.nan]
 
@@ -47,11 +47,11 @@ class Maker:
             )
             for _ in range(self.random.choice([1, 3, 16]))
         ]
-        texels, colours, parts = (
+        texels, colours, embedding = (
             Grid(self.integers(size, *kind), step) for kind in ((2, np.int16), (4, np.uint8), (8, np.uint8))
         )
         near, far = np.add(self.floats(2), [0, 5]).tolist()
-        return Frame(tuple((20 * self.floats(4)).tolist()), near, far, texels, colours, sources, parts)
+        return Frame(tuple((20 * self.floats(4)).tolist()), near, far, texels, colours, sources, embedding)
 
 
 def calls(kernels, make):
@@ -59,23 +59,28 @@ def calls(kernels, make):
     nodes, count, (depth, out) = make.grid(4, size), len(frame.sources), make.floats(2, *size)
     matching = Matching(*make.floats(4).tolist(), *make.random.integers(0, 17, 2).tolist())
     sweep = Sweep(1, *make.floats(2).tolist(), False, make.grid(4, size), make.grid(8), make.grid(4, size))
-    witnesses = [Witness(make.link(), *make.floats(2, *make.size()), 1.0) for _ in range(count)]
+    neighbours = [NeighbourView(make.link(), *make.floats(2, *make.size()), 1.0) for _ in range(count)]
     layer = Convolution(make.floats(73, 24), 3, int(make.random.integers(1, 3)), True)
-    yield kernels.scatter, frame, 1, make.grid(4)
-    yield kernels.upsample, frame, make.grid(4), make.grid(4)
-    yield kernels.guide, frame, 1, nodes, make.grid(8, blocks), make.grid(4, blocks), make.grid(4, size)
+    yield kernels.initialise, frame, 1, make.grid(4)
+    yield kernels.upsample_planes, frame, make.grid(4), make.grid(4)
+    yield kernels.fit_plane_prior, frame, 1, nodes, make.grid(8, blocks), make.grid(4, blocks), make.grid(4, size)
     yield kernels.track, frame, matching, nodes, make.grid(3, blocks), make.floats(*blocks, 5 * count)
-    yield kernels.probe, frame, matching, nodes, make.floats(*size, count)
+    yield kernels.evaluate_planes, frame, matching, nodes, make.floats(*size, count)
     yield kernels.sweep, frame, matching, sweep, nodes
-    yield kernels.pool, frame, sweep, nodes
+    yield kernels.refine_planes, frame, sweep, nodes
     yield (
         kernels.confidence,
         frame,
-        Grading(*make.floats(2).tolist(), sweep.guides),
+        ConfidenceScales(*make.floats(2).tolist(), sweep.priors),
         nodes,
         (out, *make.floats(2, *size, 3)),
     )
-    yield kernels.sharpen, frame.colours, Grid(make.integers(size, 8, np.uint8), make.step()), frame.parts
+    yield (
+        kernels.upsample_embedding,
+        frame.colours,
+        Grid(make.integers(size, 8, np.uint8), make.step()),
+        frame.embedding,
+    )
     yield (
         kernels.convolve,
         layer,
@@ -83,9 +88,9 @@ def calls(kernels, make):
         make.floats(*size, 24) if count == 3 else None,
         make.floats(*size, 24),
     )
-    yield kernels.agree, frame.pinhole, FusionOptions(), witnesses, depth, make.floats(*size), out
-    yield kernels.trim, make.integers(size, 4, np.uint8), depth, make.floats(*size), out
-    yield kernels.claim, FusionOptions(), witnesses, depth, out
+    yield kernels.check_consistency, frame.pinhole, FusionOptions(), neighbours, depth, make.floats(*size), out
+    yield kernels.filter_outliers, make.integers(size, 4, np.uint8), depth, make.floats(*size), out
+    yield kernels.deduplicate, FusionOptions(), neighbours, depth, out
 
 
 @pytest.mark.parametrize("instruction_set", instruction_sets())
@@ -103,6 +108,6 @@ def test_kernels_return_or_refuse(instruction_set):
 def test_a_stopped_kernel_raises_and_runs_again_afterwards():
     backend, depth = cpu_backend(2), np.ones((8, 8), np.float32)
     with backend.stopping(), pytest.raises(RuntimeError, match="stopped"):
-        backend.kernels.claim(FusionOptions(), [], depth, depth.copy())
-    backend.kernels.claim(FusionOptions(), [], depth, claimed := 0 * depth)
+        backend.kernels.deduplicate(FusionOptions(), [], depth, depth.copy())
+    backend.kernels.deduplicate(FusionOptions(), [], depth, claimed := 0 * depth)
     assert (claimed == 1).all()

@@ -13,7 +13,7 @@ from elasticmvs import ElasticMVSError, StereoOptions
 from elasticmvs.geometry.arrays import unit_length
 from elasticmvs.native.backend import Backend, cpu_backend
 from elasticmvs.native.self_check import check_against
-from elasticmvs.native.structs import Frame, Grading, Grid, Source
+from elasticmvs.native.structs import ConfidenceScales, Frame, Grid, Source
 from elasticmvs.stereo import reference
 from elasticmvs.stereo.pyramid import build_level, part_bytes
 from elasticmvs.stereo.schedule import Pass
@@ -36,7 +36,7 @@ class Posed:
         normals /= np.linalg.norm(normals, axis=-1, keepdims=True)
         self.surface = reference.Surface(camera, torch.from_numpy(depth), torch.from_numpy(normals))
         colour = torch.from_numpy(self.photo).double()
-        self.reference = reference.Photo(camera, colour @ torch.tensor([0.114, 0.587, 0.299]).double(), colour)
+        self.reference = reference.Image(camera, colour @ torch.tensor([0.114, 0.587, 0.299]).double(), colour)
 
         inverse = np.linalg.inv(camera.intrinsics)
         rays = camera.pixel_grid() @ inverse[:, :2].T + inverse[:, 2]
@@ -71,19 +71,21 @@ def test_costs_and_confidence(backend, views, chosen):
     own, others = views[0], [views[index] for index in chosen]
     frame, size = frame_of(own, others, backend), own.nodes.shape[:2]
     nodes, costs = Grid(backend.upload(own.nodes.copy()), 1), backend.empty(*size, len(others))
-    backend.kernels.probe(frame, replace(matching_for(OPTIONS, Pass(1, 1, 1, 0)), geometric_weight=0), nodes, costs)
+    backend.kernels.evaluate_planes(
+        frame, replace(matching_for(OPTIONS, Pass(1, 1, 1, 0)), geometric_weight=0), nodes, costs
+    )
     maps = backend.empty(*size), backend.empty(*size, 3), backend.empty(*size, 3)
-    backend.kernels.confidence(frame, Grading(0.3, math.radians(25)), nodes, maps)
+    backend.kernels.confidence(frame, ConfidenceScales(0.3, math.radians(25)), nodes, maps)
     costs, depth, normals, factors = map(backend.download, (costs, *maps))
 
-    window = reference.open_window(own.reference, OPTIONS.colour_sigma, own.surface, [o.camera for o in others])
-    matches = [reference.match_window(window, other.reference, own.surface, OPTIONS.noise) for other in others]
+    window = reference.reference_window(own.reference, OPTIONS.colour_sigma, own.surface, [o.camera for o in others])
+    matches = [reference.photometric_cost(window, other.reference, own.surface, OPTIONS.noise) for other in others]
     assert_close(costs, torch.stack([cost for cost, _ in matches], -1), 3e-3)
     assert_close(depth, own.surface.depth, 1e-5)
     assert_close(normals, own.surface.normals, 1e-5)
     assert_close(
         factors[..., 0],
-        reference.photo_confidence(window, own.surface, [o.reference for o in others], OPTIONS.noise),
+        reference.photometric_confidence(window, own.surface, [o.reference for o in others], OPTIONS.noise),
         3e-3,
     )
     assert_close(factors[..., 1], reference.geometric_confidence(own.surface, [o.surface for o in others], 0.3), 1e-3)
@@ -96,16 +98,16 @@ def test_parts_weight_the_window(backend, views, source, variety):
     size, photo = own.nodes.shape[:2], own.reference
     parts = part_bytes(unit_length(np.random.default_rng(0).normal(0.5, variety, (*size, 8)).astype(np.float32)))
     frame, costs = (
-        replace(frame_of(own, [other], backend), parts=Grid(backend.upload(parts), 1)),
+        replace(frame_of(own, [other], backend), embedding=Grid(backend.upload(parts), 1)),
         backend.empty(*size, 1),
     )
-    backend.kernels.probe(
+    backend.kernels.evaluate_planes(
         frame, matching_for(OPTIONS, Pass(1, 1, 1, 0)), Grid(backend.upload(own.nodes.copy()), 1), costs
     )
-    window = reference.open_window(
-        replace(photo, parts=torch.from_numpy(parts / 127)), OPTIONS.colour_sigma, own.surface, [other.camera]
+    window = reference.reference_window(
+        replace(photo, embedding=torch.from_numpy(parts / 127)), OPTIONS.colour_sigma, own.surface, [other.camera]
     )
-    expected = reference.match_window(window, other.reference, own.surface, OPTIONS.noise)[0]
+    expected = reference.photometric_cost(window, other.reference, own.surface, OPTIONS.noise)[0]
     assert_close(backend.download(costs)[..., 0], expected, 3e-3)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elasticmvs import StereoOptions
-from elasticmvs.native.structs import Grid, fill_nodes, photo_words
+from elasticmvs.native.structs import Grid, fill_nodes, photometric_words
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.facets.axes import main_axes
 from elasticmvs.stereo.facets.choice import Choice
@@ -76,7 +76,7 @@ def test_surfels_are_matches_in_the_other_cameras_frame():
     a, b, c = np.linalg.solve(source.intrinsics.T, source.cam_from_world[:3, 1]) / 3
     y, x = np.mgrid[: source.height : 4, : source.width : 4]
     nodes = np.dstack([a * x + b * y + c, a + 0 * x, b + 0 * x, 0 * x]).astype(np.float32)
-    photo_words(nodes)[:] = 60000
+    photometric_words(nodes)[:] = 60000
     fill_nodes(nodes, np.nonzero(y < 60), [1, 0, 0])
     surfels = Surfels.seen_from(reference, [Surfels.of(Grid(nodes, 4), source, 2)])
     assert len(surfels.points) > 100

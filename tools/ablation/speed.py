@@ -40,7 +40,7 @@ def window_rate() -> None:
                 (300, 300, 160, 120), 0.5, 2, level.texels, level.colours, [Source(link, level.texels, None)] * count
             )
             costs, start = backend.empty(HEIGHT, WIDTH, count), time.perf_counter()
-            backend.kernels.probe(frame, Matching(0.3, 8, 0, 0, 0, 0), nodes, costs)
+            backend.kernels.evaluate_planes(frame, Matching(0.3, 8, 0, 0, 0, 0), nodes, costs)
             seconds[count] = min(seconds[count], time.perf_counter() - start)
         print(f"{name}: {1e9 * (seconds[8] - seconds[1]) / (7 * WIDTH * HEIGHT):.1f} ns a window")
 

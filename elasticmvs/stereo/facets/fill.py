@@ -34,11 +34,11 @@ def fill_facets(
     backend: Backend,
 ) -> Grid:
     """`maps` are those of the nodes, and `around` gives surfels in the camera's frame. Nothing is put beyond `far`."""
-    assert frame.parts
+    assert frame.embedding
     own = Sight.of(camera.link_to(camera), frame.texels, nodes, backend)
     sources = [Sight.of(one.link, one.texels, one.nodes, backend) for one in frame.sources if one.nodes]
     colours, cell = backend.download(frame.colours.values), frame.colours.step
-    outline = Grid(find_facets(backend.download(frame.parts.values), colours), cell)
+    outline = Grid(find_facets(backend.download(frame.embedding.values), colours), cell)
     usable, w_range = Grid(unclipped(colours), cell), (1 / far, 1 / frame.near)
     if not (found := survey(outline, usable, maps, camera, own, sources)):
         return nodes

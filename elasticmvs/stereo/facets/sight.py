@@ -6,8 +6,7 @@ import cv2
 
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.backend import Backend
-from elasticmvs.native.structs import Grid
-from elasticmvs.stereo.pyramid import TEXELS_PER_GREY
+from elasticmvs.native.structs import TEXELS_PER_GREY, Grid
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from elasticmvs.geometry.arrays import Array, unit_length
 from elasticmvs.geometry.camera import Camera
-from elasticmvs.native.structs import Grid, is_filled, photo_of
+from elasticmvs.native.structs import Grid, is_filled, photometric_of
 
 POINTS_PER_VIEW = 400
 CONFIDENT = 0.3  # c_pho
@@ -17,7 +17,7 @@ def sample_matches(nodes: Grid, least_photo: float) -> tuple[Array, Array, Array
     """Of nodes on a lattice, those with a match of their own: their homogeneous pixels, planes and c_pho."""
     stride = max(round(np.sqrt(nodes.values[..., 0].size / POINTS_PER_VIEW)), 1)
     sampled = nodes.values[stride // 2 :: stride, stride // 2 :: stride]
-    photo = photo_of(sampled) * ~is_filled(sampled)
+    photo = photometric_of(sampled) * ~is_filled(sampled)
     rows, columns = np.nonzero(photo > least_photo)
     x, y = (nodes.step * (stride * index + stride // 2) for index in (columns, rows))
     return np.stack([x, y, np.ones_like(x)], 1, dtype=np.float32), sampled[rows, columns, :3], photo[rows, columns]

@@ -7,7 +7,7 @@ import numpy as np
 
 from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.native.structs import is_filled, photo_words
+from elasticmvs.native.structs import is_filled, photometric_words
 from elasticmvs.stereo.facets.sight import Sight
 from elasticmvs.stereo.facets.surfels import sample_matches
 
@@ -49,7 +49,7 @@ def look_up(sight: Sight, pixels: Array, w: Array) -> Found:
     x, y = x * scale, y * scale
     nodes = sight.nodes.at(x, y)
     dx, dy = (along - step * np.floor(along / step + 0.5) for along in (x, y))
-    theirs, words = nodes[..., 0] + nodes[..., 1] * dx + nodes[..., 2] * dy, photo_words(nodes)
+    theirs, words = nodes[..., 0] + nodes[..., 1] * dx + nodes[..., 2] * dy, photometric_words(nodes)
     photo = np.maximum(words[..., 0], words[..., 1]) / np.float32(65535)
     return Found(inside, x, y, is_filled(nodes), photo, (theirs * z - w) / np.maximum(1 - theirs * there[2, 3], 0.1))
 

@@ -23,10 +23,10 @@ def fill_rounds(
     frame: Frame, camera: Camera, nodes: Grid, maps: DepthMaps, colours: Sequence[Grid], far: float, backend: Backend
 ) -> Grid:
     """`maps` are those of the nodes, and `colours` those of the frame's sources. Nothing is put beyond `far`."""
-    assert frame.parts
+    assert frame.embedding
     values, own, cell = backend.download(nodes.values), backend.download(frame.colours.values), frame.colours.step
     confidence = Grid(maps.confidence * ~is_filled(values), nodes.step)
-    if not (regions := round_regions(backend.download(frame.parts.values), own, confidence, cell)):
+    if not (regions := round_regions(backend.download(frame.embedding.values), own, confidence, cell)):
         return nodes
     links = [camera.link_to(camera), *(source.link for source in frame.sources)]
     photos = Photos(camera, links, [own, *(backend.download(grid.values) for grid in colours)], cell)

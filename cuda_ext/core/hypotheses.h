@@ -1,16 +1,17 @@
-// The planes that a node tries: its own, its part's, a source view's, K_p propagated ones, and K_r perturbed ones.
+// The plane hypotheses of a node: its own, the planar prior's, a source view's, K_p propagated ones and K_r perturbed
+// ones. Nearby ones are sampled adaptively as in ACMM, and far ones from the node's part as in ElasticMVS.
 #pragma once
 
 #include "geometry.h"
-#include "likeness.h"
+#include "affinity.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kDistinct = 0.25f;            // cells; planes closer than this are one candidate
-constexpr float kCandidatePartFalloff = 4.f;  // of a far node's rank, per squared part distance
-constexpr float kLeastRank = 0.1f;            // of an anchor that is worth trying
-constexpr float kLeastGuide = 0.05f;          // strength of a part's plane that is worth trying
-constexpr int kFirstAnchorTurn = 6;           // with parts, this many candidates come from nearby
+constexpr float kMinSeparation = 0.25f;       // cells; closer planes count as one hypothesis
+constexpr float kRankEmbeddingFalloff = 4.f;  // of an anchor's rank, per squared embedding distance
+constexpr float kMinAnchorRank = 0.1f;        // from 0 to 1; lower anchors are not tried
+constexpr float kMinPriorStrength = 0.05f;    // from 0 to 1; a weaker prior's plane is not tried
+constexpr int kFirstAnchorTurn = 6;           // hypotheses from nearby nodes before the first from an anchor
 
 // The node under update, with the scales that turn its plane's differences into image cells.
 struct Site {
@@ -18,29 +19,30 @@ struct Site {
   float x, y;
   float cells_per_w;
   float window_radius;  // pixels
-  Look look;
-  bool sure;  // it matches well already, so it does not search far
+  Appearance appearance;
+  bool confident;  // c_pho is above sure_from: only adjacent nodes' planes are tried
 };
 
+// A bound on the disparity between two planes over the window, in cells.
 ELASTICMVS_INLINE float separation(Plane a, Plane b, const Site& site) {
   const float tilt = fabsf(a.slope_x - b.slope_x) + fabsf(a.slope_y - b.slope_y);
   return (fabsf(a.w - b.w) + tilt * site.window_radius) * site.cells_per_w;
 }
 
-// Distinct planes, the node's own first. Near twins are left to the Gauss-Newton step.
-struct Candidates {
+// Distinct planes, the node's own first. Smaller differences are left to the Gauss-Newton step.
+struct Hypotheses {
   Plane planes[kMaxHypotheses + 3];
   int count;
-  ELASTICMVS_INLINE void offer(Plane plane, const Site& site, const SweepJob& job) {
+  ELASTICMVS_INLINE void add(Plane plane, const Site& site, const SweepJob& job) {
     float nearest = separation(plane, planes[0], site);
     for (int k = 1; k < count; ++k) nearest = lesser(separation(plane, planes[k], site), nearest);
     planes[count] = plane;
-    count += (nearest >= kDistinct) & is_allowed(plane, job.frame);
+    count += (nearest >= kMinSeparation) & is_allowed(plane, job.frame);
   }
 };
 
 // A plane as seen from the pixel that holds it.
-struct Donor {
+struct PropagatedPlane {
   Plane plane;
   float x, y;
   bool found;
@@ -51,14 +53,14 @@ ELASTICMVS_INLINE int ranked(float rank, int label) { return int(clamp(rank, 0.f
 
 // Ring 0 is the adjacent node. Each further ring is the most confident of four nodes, ever farther along the ray.
 // Which one that is cannot be predicted, so it is chosen without a branch.
-ELASTICMVS_INLINE Donor along_ray(const SweepJob& job, const Site& site, int side, int ring) {
+ELASTICMVS_INLINE PropagatedPlane along_ray(const SweepJob& job, const Site& site, int side, int ring) {
   const int sign = side & 1 ? -1 : 1, di = side & 2 ? 0 : sign, dj = side & 2 ? sign : 0;
   int best = -1;
   for (int n = 0, distance = ring ? (1 << (2 * ring - 1)) + 1 : 1; n < (ring ? 4 : 1); ++n, distance += 1 << ring) {
     const int i = site.i + di * distance, j = site.j + dj * distance;
     if (!contains(job.nodes, i, j)) continue;
     const Node& node = at(job.nodes, i, j);
-    best = greater(best, ranked(greater(photo_of(node), best_photo_of(node)), distance));
+    best = greater(best, ranked(greater(photometric_of(node), best_photometric_of(node)), distance));
   }
   if (best < 0) return {};
   const int i = site.i + di * (best & 255), j = site.j + dj * (best & 255);
@@ -66,18 +68,19 @@ ELASTICMVS_INLINE Donor along_ray(const SweepJob& job, const Site& site, int sid
 }
 
 // The most confident anchor of the node's part, among a few drawn at growing distances.
-ELASTICMVS_INLINE Donor from_part(const SweepJob& job, const Site& site, Random& random) {
-  constexpr int kMostDraws = 8;
-  const Anchor* drawn[kMostDraws];
-  const float photo_size = float(greater(job.anchors.width, job.anchors.height)) * job.anchors.step;
+ELASTICMVS_INLINE PropagatedPlane from_part(const SweepJob& job, const Site& site, Random& random) {
+  constexpr int kMaxDraws = 8;
+  const Anchor* drawn[kMaxDraws];
+  const float image_size = float(greater(job.anchors.width, job.anchors.height)) * job.anchors.step;
   int best = 0, draw = 0;
-  for (float reach = 2.f * job.anchors.step; reach < photo_size && draw < kMostDraws; reach *= 3.f, ++draw) {
+  for (float reach = 2.f * job.anchors.step; reach < image_size && draw < kMaxDraws; reach *= 3.f, ++draw) {
     const float x = site.x + random.symmetric() * reach, y = site.y + random.symmetric() * reach;
     const Anchor& anchor = *(drawn[draw] = &nearest(job.anchors, x, y));
-    const float rank = anchor.weight * falloff(part_distance(site.look.part, anchor.part) * kCandidatePartFalloff);
+    const float rank = anchor.weight *
+                       falloff(embedding_distance(site.appearance.embedding, anchor.embedding) * kRankEmbeddingFalloff);
     best = greater(best, ranked(rank, draw));
   }
-  if (best < ranked(kLeastRank, 0)) return {};
+  if (best < ranked(kMinAnchorRank, 0)) return {};
   const Anchor& anchor = *drawn[best & 255];
   return {{anchor.w, anchor.slope_x, anchor.slope_y}, anchor.x, anchor.y, true};
 }
@@ -97,21 +100,23 @@ ELASTICMVS_INLINE Plane from_source(const Sources& sources, int s, const Site& s
   return moved({column(2) * stretch, column(0) * stretch, column(1) * stretch}, site.x, site.y);
 }
 
-ELASTICMVS_INLINE void propagate(Candidates& candidates, const SweepJob& job, const Site& site, Random& random) {
-  if (job.guides.data && at(job.guides, site.i, site.j).strength > kLeastGuide)
-    candidates.offer(at(job.guides, site.i, site.j).plane, site, job);
+ELASTICMVS_INLINE void propagate(Hypotheses& hypotheses, const SweepJob& job, const Site& site, Random& random) {
+  if (job.priors.data && at(job.priors, site.i, site.j).strength > kMinPriorStrength)
+    hypotheses.add(at(job.priors, site.i, site.j).plane, site, job);
   const Sources& sources = job.frame.sources;
   if (sources.nodes[0].data && !job.edges_only)
-    candidates.offer(from_source(sources, int(random.unit() * float(sources.count)), site, candidates.planes[0].w),
-                     site, job);
+    hypotheses.add(from_source(sources, int(random.unit() * float(sources.count)), site, hypotheses.planes[0].w), site,
+                   job);
   const int count = job.matching.propagated, first_side = random.unit() < 0.5f ? 0 : 2;
-  for (int turn = 0; turn < (site.sure ? lesser(count, 4) : count); ++turn) {
+  for (int turn = 0; turn < (site.confident ? lesser(count, 4) : count); ++turn) {
     const bool far = job.anchors.data && turn >= kFirstAnchorTurn;
-    const Donor donor = far ? from_part(job, site, random) : along_ray(job, site, turn + first_side, turn / 4);
-    if (donor.found) candidates.offer(moved(donor.plane, site.x - donor.x, site.y - donor.y), site, job);
+    const PropagatedPlane propagated =
+        far ? from_part(job, site, random) : along_ray(job, site, turn + first_side, turn / 4);
+    if (propagated.found)
+      hypotheses.add(moved(propagated.plane, site.x - propagated.x, site.y - propagated.y), site, job);
     if (!job.origins) continue;
     float* origin = job.origins + 2 * (size_t(site.j * job.nodes.width + site.i) * count + turn);
-    origin[0] = donor.found ? donor.x : NAN, origin[1] = donor.found ? donor.y : NAN;
+    origin[0] = propagated.found ? propagated.x : NAN, origin[1] = propagated.found ? propagated.y : NAN;
   }
 }
 
@@ -136,8 +141,8 @@ ELASTICMVS_INLINE Plane perturb(Plane plane, int turn, const SweepJob& job, Rand
   return tilted(plane, w, job.reach, frame.camera, random);
 }
 
-ELASTICMVS_FUNCTION void run(const ScatterJob& job, int i, int j) {
-  Random random(job.key, i, j);
+ELASTICMVS_FUNCTION void run(const InitialiseJob& job, int i, int j) {
+  Random random(job.seed, i, j);
   at(job.nodes, i, j) = {random_plane(job.frame, 1.f, random), 0, 0};
 }
 

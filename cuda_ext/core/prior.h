@@ -1,6 +1,9 @@
-// The elastic window. Anchors are confident nodes on a coarse grid, each standing for its own matching
-// window. A plane's cost at a part's anchors is taken from how far it passes from their depths, so
-// the window reaches across a whole wall without sampling a photo again.
+// The planar prior: a term of the energy as in ACMP, but fitted per part (ElasticMVS), not per triangle. Three jobs
+// select anchors, fit a plane to those of each anchor's part by RANSAC, and interpolate the fits at every node.
+//
+//   strength = flatness * inliers / (inliers + kHalfStrengthWeight) * exp(-kLeverageFalloff leverage)
+//
+// inliers is their summed weight, flatness rises with their share, and leverage is high where the fit extrapolates.
 #pragma once
 
 #include "confidence.h"
@@ -8,54 +11,54 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kEdgeMargin = 2.f;         // cells between an anchor and the edge of its part
-constexpr float kInteriorFalloff = 1.5f;   // of an anchor's weight, per squared distance to the parts around it
-constexpr float kAnchorSigma = 1.f;        // cells; the scale of an anchor's c_geo
-constexpr float kInheritedAnchor = 0.07f;  // weight of a match at a coarser level, which places the surface less well
-constexpr float kLeastAnchor = 0.004f;     // weight; lighter ones are left out of a fit
-constexpr float kChanceConfidence = 0.2f;  // noise alone reaches it
+constexpr float kEdgeMargin = 2.f;          // cells between an anchor and the edge of its part
+constexpr float kInteriorFalloff = 1.5f;    // of an anchor's weight, per squared embedding distance within that margin
+constexpr float kAnchorSigma = 1.f;         // cells; the scale of an anchor's c_geo
+constexpr float kInheritedAnchor = 0.07f;   // weight of a match at a coarser level, which places the surface less well
+constexpr float kMinAnchorWeight = 0.004f;  // weight; lighter ones are left out of a fit
+constexpr float kChanceConfidence = 0.2f;   // c_pho * c_geo that noise alone reaches
 
-constexpr int kFitSamples = 256;
-constexpr int kFitTrials = 16;
-constexpr float kFitReach = 0.55f;         // share of the photo's longer side
-constexpr float kFitPartFalloff = 10.f;    // of an anchor's weight, per squared part distance
-constexpr float kInlierFalloff = 6.f;      // of an anchor's weight, per squared cell off the plane
-constexpr float kEnoughAnchors = 0.8f;     // summed weight at which a fit has half its strength
-constexpr float kLeastShare = 0.3f;        // of the part's anchors on the plane, below which the part is not flat
-constexpr float kLeverageFalloff = 0.2f;   // of the strength, as the anchors stop enclosing the pixel
-constexpr float kGuidePartFalloff = 15.f;  // of the strength, per squared part distance to the anchor
+constexpr int kFitSamples = 256;                // anchors sampled for one fit
+constexpr int kFitTrials = 16;                  // RANSAC iterations, at most
+constexpr float kFitReach = 0.55f;              // share of the image's longer side
+constexpr float kFitEmbeddingFalloff = 10.f;    // of an anchor's weight, per squared embedding distance
+constexpr float kInlierFalloff = 6.f;           // of an anchor's weight, per squared cell off the plane
+constexpr float kHalfStrengthWeight = 0.8f;     // summed inlier weight at which a fit has half its strength
+constexpr float kMinInlierRatio = 0.3f;         // share of the weight; below it the part is not flat
+constexpr float kLeverageFalloff = 0.2f;        // of the strength, per squared Mahalanobis distance from the inliers
+constexpr float kPriorEmbeddingFalloff = 15.f;  // of the strength, per squared embedding distance to the anchor
 
 // The most confident node of a block. Nodes at a part's edge often carry the depth of what lies beyond it.
-ELASTICMVS_FUNCTION void run(const AnchorJob& job, int block_i, int block_j) {
+ELASTICMVS_FUNCTION void run(const SelectAnchorsJob& job, int block_i, int block_j) {
   const Frame& frame = job.frame;
   const int span = int(job.anchors.step / job.nodes.step);
   const float margin = kEdgeMargin * frame.texels.step;
   Anchor anchor{};
-  float best = -1.f, best_interior = 0.f, mean_photo = 0.f, mean_best = 0.f;
+  float best = -1.f, best_interior = 0.f, mean_photometric = 0.f, mean_best = 0.f;
   for (int k = 0; k < 4; ++k) {
     const int i = clamp(block_i * span + (k & 1 ? span / 4 : -span / 4), 0, job.nodes.width - 1);
     const int j = clamp(block_j * span + (k & 2 ? span / 4 : -span / 4), 0, job.nodes.height - 1);
     const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
-    const Part part = nearest(frame.parts, x, y);
-    const float farthest = part_spread(frame.parts, x, y, margin);
+    const Embedding embedding = nearest(frame.embedding, x, y);
+    const float farthest = embedding_spread(frame.embedding, x, y, margin);
     const Node& node = at(job.nodes, i, j);
-    // A facet's plane is no match of the node's own, and must not carry a part's plane past the facet's edge.
-    const float matched = node.photo == kFilled && node.best_photo == kFilled ? 0.f : 1.f;
-    const float photo = matched * photo_of(node);
-    const float interior = falloff(farthest * kInteriorFalloff), rank = (photo + 0.1f) * interior;
-    mean_photo += 0.25f * photo, mean_best += 0.25f * matched * best_photo_of(node);
+    // A filled node is no evidence, and must not carry the prior past its segment's edge.
+    const float matched = origin_of(node) == Origin::Filled ? 0.f : 1.f;
+    const float photometric = matched * photometric_of(node);
+    const float interior = falloff(farthest * kInteriorFalloff), rank = (photometric + 0.1f) * interior;
+    mean_photometric += 0.25f * photometric, mean_best += 0.25f * matched * best_photometric_of(node);
     if (rank > best)
       best = rank, best_interior = interior,
-      anchor = {x, y, node.plane.w, photo, part, node.plane.slope_x, node.plane.slope_y};
+      anchor = {x, y, node.plane.w, photometric, embedding, node.plane.slope_x, node.plane.slope_y};
   }
   const float geometric =
       frame.sources.nodes[0].data
           ? geometric_confidence(frame.sources, {anchor.x, anchor.y, anchor.w}, kAnchorSigma * frame.texels.step)
           : 1.f;
-  const auto beyond_chance = [&](float photo) {
-    return square(greater(photo * geometric - kChanceConfidence, 0.f) / (1.f - kChanceConfidence));
+  const auto beyond_chance = [&](float photometric) {
+    return square(greater(photometric * geometric - kChanceConfidence, 0.f) / (1.f - kChanceConfidence));
   };
-  const float own = lesser(anchor.weight, mean_photo);  // the best of four would pass on luck
+  const float own = lesser(anchor.weight, mean_photometric);  // the best of four is biased upwards
   anchor.weight = greater(beyond_chance(own), kInheritedAnchor * beyond_chance(mean_best)) * best_interior;
   at(job.anchors, block_i, block_j) = anchor;
 }
@@ -68,8 +71,9 @@ struct alignas(64) Support {
 };
 
 // Samples the grid on a spiral that thins out with distance.
-ELASTICMVS_INLINE void collect(Support& support, const FitJob& job, int i, int j, float cells_per_w) {
-  constexpr float kCosine = -0.73736888f, kSine = 0.67549029f;  // of the golden angle
+ELASTICMVS_INLINE void collect(Support& support, const FitPriorJob& job, int i, int j, float cells_per_w) {
+  constexpr float kCosine = -0.73736888f;  // of the golden angle
+  constexpr float kSine = 0.67549029f;
   const Map<const Anchor>& anchors = job.anchors;
   const Anchor& own = at(anchors, i, j);
   const float reach = kFitReach * float(greater(anchors.width, anchors.height)),
@@ -88,7 +92,8 @@ ELASTICMVS_INLINE void collect(Support& support, const FitJob& job, int i, int j
     const Words cell = cell_index(truncate(column), truncate(row), anchors.width);
     Lanes fields[4];
     gather_records(anchors.data, cell, fields);
-    const Lanes weight = fields[3] * falloff(part_distance<8>(&anchors.data->part, cell, own.part) * kFitPartFalloff);
+    const Lanes weight = fields[3] * falloff(embedding_distance<8>(&anchors.data->embedding, cell, own.embedding) *
+                                             kFitEmbeddingFalloff);
     store(support.dx + k, (fields[0] - own.x) * per_pixel), store(support.dy + k, (fields[1] - own.y) * per_pixel);
     store(support.depth + k, (fields[2] - own.w) * cells_per_w);
     store(support.weight + k, if_less(magnitude(u - column) + magnitude(v - row), 1.f, weight, 0.f));
@@ -99,7 +104,7 @@ ELASTICMVS_INLINE void collect(Support& support, const FitJob& job, int i, int j
     const float weight = support.weight[k];
     support.dx[count] = support.dx[k], support.dy[count] = support.dy[k];
     support.depth[count] = support.depth[k], support.weight[count] = weight;
-    count += weight > kLeastAnchor, total += weight;
+    count += weight > kMinAnchorWeight, total += weight;
   }
   for (int k = count; k < count + kLanes; ++k)
     support.dx[k] = support.dy[k] = support.depth[k] = support.weight[k] = 0.f;
@@ -131,16 +136,16 @@ ELASTICMVS_INLINE Plane through_three(const Support& support, Random& random) {
 }
 
 // The plane that most of a part's anchors lie on, at the position of one anchor.
-ELASTICMVS_FUNCTION void run(const FitJob& job, int i, int j) {
+ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
   const Anchor& own = at(job.anchors, i, j);
   const float cells_per_w = typical_parallax(job.frame, own.x, own.y, own.w) / job.frame.texels.step;
   const float slope_scale = cells_per_w * job.frame.texels.step;
-  Guide& fit = at(job.fits, i, j) = {{own.w, own.slope_x, own.slope_y}, 0.f};
+  PlanePrior& fit = at(job.fits, i, j) = {{own.w, own.slope_x, own.slope_y}, 0.f};
   Support support;
   collect(support, job, i, j, cells_per_w);
   if (support.count < 4) return;
 
-  Random random(job.key, i, j);
+  Random random(job.seed, i, j);
   Plane plane{0.f, own.slope_x * slope_scale, own.slope_y * slope_scale};
   float best = 0;
   for (int trial = 0; trial < kFitTrials && best < 0.8f * support.total; ++trial) {
@@ -162,26 +167,27 @@ ELASTICMVS_FUNCTION void run(const FitJob& job, int i, int j) {
     plane = solution.plane, leverage = solution.leverage;
   }
   const Plane found{own.w + plane.w / cells_per_w, plane.slope_x / slope_scale, plane.slope_y / slope_scale};
-  const float flatness = clamp((inliers / support.total - kLeastShare) / (0.9f - kLeastShare), 0.f, 1.f);
+  const float flatness = clamp((inliers / support.total - kMinInlierRatio) / (0.9f - kMinInlierRatio), 0.f, 1.f);
   if (is_allowed(found, job.frame))
-    fit = {found, flatness * inliers / (inliers + kEnoughAnchors) * falloff(greater(leverage, 0.f) * kLeverageFalloff)};
+    fit = {found,
+           flatness * inliers / (inliers + kHalfStrengthWeight) * falloff(greater(leverage, 0.f) * kLeverageFalloff)};
 }
 
-// Each node takes the fit of the nearby anchor most like it in part, blended with the fits that agree.
-ELASTICMVS_FUNCTION void run(const GuideJob& job, int i, int j) {
-  const float x = float(i) * job.guides.step, y = float(j) * job.guides.step;
+// Each node takes the fit of the nearby anchor closest in embedding, blended with the fits that agree.
+ELASTICMVS_FUNCTION void run(const InterpolatePriorJob& job, int i, int j) {
+  const float x = float(i) * job.priors.step, y = float(j) * job.priors.step;
   const float u = x / job.anchors.step, v = y / job.anchors.step;
-  const Part part = nearest(job.frame.parts, x, y);
-  Guide options[4];
+  const Embedding embedding = nearest(job.frame.embedding, x, y);
+  PlanePrior options[4];
   float nearness[4];
   int leader = 0;
   for (int k = 0; k < 4; ++k) {
     const int column = lesser(int(u) + (k & 1), job.anchors.width - 1),
               row = lesser(int(v) + (k >> 1), job.anchors.height - 1);
     const Anchor& anchor = at(job.anchors, column, row);
-    const Guide& fit = at(job.fits, column, row);
+    const PlanePrior& fit = at(job.fits, column, row);
     options[k] = {moved(fit.plane, x - anchor.x, y - anchor.y),
-                  fit.strength * falloff(part_distance(part, anchor.part) * kGuidePartFalloff)};
+                  fit.strength * falloff(embedding_distance(embedding, anchor.embedding) * kPriorEmbeddingFalloff)};
     nearness[k] = greater(1.1f - fabsf(u - float(column)), 0.1f) * greater(1.1f - fabsf(v - float(row)), 0.1f);
     if (options[k].strength > options[leader].strength) leader = k;
   }
@@ -190,7 +196,7 @@ ELASTICMVS_FUNCTION void run(const GuideJob& job, int i, int j) {
   for (int k = 0; k < 4; ++k)
     if (fabsf(options[k].plane.w - options[leader].plane.w) <= one_cell)
       mean.add(options[k].plane, nearness[k] * (options[k].strength + 1e-6f));
-  at(job.guides, i, j) = {mean.plane(), options[leader].strength};
+  at(job.priors, i, j) = {mean.plane(), options[leader].strength};
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

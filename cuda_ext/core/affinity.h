@@ -1,13 +1,13 @@
-// How alike two pixels are, in colour and in part.
+// Distances between two pixels, in colour and in embedding.
 #pragma once
 
 #include "basics.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kPerPartUnit = 1.f / (127.f * 127.f);
+constexpr float kPerEmbeddingUnit = 1.f / (127.f * 127.f);
 
-// Close to exp(-t), and zero from t = 8.
+// (1 - t / 8)^8: close to exp(-t), and 0 from t = 8. Formulas in comments write it as exp(-t).
 template <class T>
 ELASTICMVS_INLINE T falloff(T t) {
   return square(square(square(greater(T(1.f) - t * 0.125f, T(0.f)))));
@@ -23,35 +23,37 @@ ELASTICMVS_INLINE Lanes colour_distance(const Map<const Colour>& colours, Words 
 }
 
 // Squared distance between two unit vectors.
-ELASTICMVS_INLINE float part_distance(Part a, Part b) { return float(sum_of_squared_byte_gaps(a, b)) * kPerPartUnit; }
+ELASTICMVS_INLINE float embedding_distance(Embedding a, Embedding b) {
+  return float(sum_of_squared_byte_gaps(a, b)) * kPerEmbeddingUnit;
+}
 
-// To the parts of records that are kWords long.
+// To the embeddings in records that are kWords long.
 template <int kWords = 2>
-ELASTICMVS_INLINE Lanes part_distance(const Part* first, Words cells, Part b) {
+ELASTICMVS_INLINE Lanes embedding_distance(const Embedding* first, Words cells, Embedding b) {
   return (sum_of_squared_byte_gaps(gather_words<kWords>(first->halves, cells), b.halves[0]) +
           sum_of_squared_byte_gaps(gather_words<kWords>(first->halves + 1, cells), b.halves[1])) *
-         kPerPartUnit;
+         kPerEmbeddingUnit;
 }
 
-// A pixel's colour and part. Without parts, all pixels are of one part.
-struct Look {
+// Without an embedding, all pixels are of one part.
+struct Appearance {
   Colour colour;
-  Part part;
+  Embedding embedding;
 };
 
-ELASTICMVS_INLINE Look look_at(const Frame& frame, float x, float y) {
+ELASTICMVS_INLINE Appearance appearance_at(const Frame& frame, float x, float y) {
   const int i = nearest_column(frame.colours, x), j = nearest_row(frame.colours, y);
-  return {at(frame.colours, i, j), frame.parts.data ? at(frame.parts, i, j) : Part{}};
+  return {at(frame.colours, i, j), frame.embedding.data ? at(frame.embedding, i, j) : Embedding{}};
 }
 
-// The largest squared part distance to the four pixels that lie `margin` away.
-ELASTICMVS_INLINE float part_spread(const Map<const Part>& parts, float x, float y, float margin) {
-  const Part part = nearest(parts, x, y);
+// The largest squared embedding distance to the four pixels that lie `margin` away.
+ELASTICMVS_INLINE float embedding_spread(const Map<const Embedding>& embedding, float x, float y, float margin) {
+  const Embedding own = nearest(embedding, x, y);
   float farthest = 0;
   for (int side = 0; side < 4; ++side) {
     const float offset = side & 1 ? margin : -margin;
-    const Part beside = nearest(parts, x + (side & 2 ? 0 : offset), y + (side & 2 ? offset : 0));
-    farthest = greater(farthest, part_distance(part, beside));
+    const Embedding beside = nearest(embedding, x + (side & 2 ? 0 : offset), y + (side & 2 ? offset : 0));
+    farthest = greater(farthest, embedding_distance(own, beside));
   }
   return farthest;
 }

@@ -1,0 +1,79 @@
+// Plane refinement: sub-pixel depth and normals without sampling an image again. Each plane minimises
+//
+//   sum over nearby measurements q of weight_q (w_q - plane(q))^2, plus damping and the planar prior
+//   weight_q = exp(-kResidualFalloff residual_q^2 - dissimilarity in colour and embedding) / (variance_q + kErrorFloor)
+#pragma once
+
+#include "plane_fit.h"
+#include "sources.h"
+#include "window.h"
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+// Depth is in cells of disparity here, and information in 1 / cell^2.
+constexpr float kPatternScale = 2.f;            // cells per step of the sample pattern, at an information of 1
+constexpr float kMaxPatternScale = 3.f;         // cells per step of the sample pattern
+constexpr float kErrorFloor = 0.02f;            // cell^2; variance that no amount of texture removes
+constexpr float kResidualFalloff = 1.5f;        // of a measurement's weight, per squared cell off the plane
+constexpr float kRefineColourSigma = 15.f;      // colour levels, summed over the channels
+constexpr float kRefineEmbeddingFalloff = 3.f;  // per squared embedding distance
+constexpr float kDepthDamping = 0.1f;           // 1 / cell^2; holds the depth at its current value
+constexpr float kSlopeDamping = 1.f;            // 1 / (cell per cell)^2; likewise for the slopes
+constexpr float kSlopeDampingPerWeight = 0.2f;  // cell^2; keeps collinear points from tipping the plane
+constexpr float kPriorInformation = 4.f;        // 1 / cell^2, of a prior at full strength
+constexpr float kPriorSpan = 50.f;              // cell^2; turns that into information on the slopes
+constexpr float kPriorFalloff = 0.5f;           // per squared cell between the plane and the prior
+
+ELASTICMVS_FUNCTION void run(const RefinePlanesJob& job, int i, int j) {
+  const Frame& frame = job.frame;
+  const Map<const Measurement>& measurements = job.measurements;
+  const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step, cell = frame.texels.step;
+  const float cells_per_w = typical_parallax(frame, x, y, at(job.nodes, i, j).plane.w) / cell,
+              to_cells = 1.f / square(cells_per_w);
+  const float cells_per_node = job.nodes.step / cell, slope_scale = cells_per_w * cell;
+  const Appearance centre = appearance_at(frame, x, y);
+  Plane& plane = at(job.nodes, i, j).plane;
+
+  // The pooling radius grows with the depth's variance.
+  const float own = at(measurements, i, j).information * to_cells;
+  const float spread = clamp(kPatternScale / sqrtf(own + 1e-6f), 1.f, kMaxPatternScale) / cells_per_node;
+  PlaneSums<Lanes> points;
+  for (int k = 0; k < kSamples; k += kLanes) {
+    const Words column =
+        truncate(clamp<Lanes>(mul_add(pattern(0, k), spread, float(i) + 0.5f), 0.f, float(measurements.width - 1)));
+    const Words row =
+        truncate(clamp<Lanes>(mul_add(pattern(1, k), spread, float(j) + 0.5f), 0.f, float(measurements.height - 1)));
+    Lanes measured[4];
+    gather_records(measurements.data, cell_index(column, row, measurements.width), measured);
+    const Words u = truncate(lesser(to_float(column) * cells_per_node, Lanes(float(frame.colours.width - 1))));
+    const Words v = truncate(lesser(to_float(row) * cells_per_node, Lanes(float(frame.colours.height - 1))));
+    const Words cells = cell_index(u, v, frame.colours.width);
+    Lanes dissimilarity = colour_distance(frame.colours, cells, centre.colour) * (1.f / kRefineColourSigma);
+    if (frame.embedding.data)
+      dissimilarity = mul_add(embedding_distance(frame.embedding.data, cells, centre.embedding),
+                              kRefineEmbeddingFalloff, dissimilarity);
+    const Lanes dx = measured[0] - x, dy = measured[1] - y;
+    const Lanes residual =
+        (measured[2] - mul_add(dx, plane.slope_x, mul_add(dy, plane.slope_y, plane.w))) * cells_per_w;
+    const Lanes information = measured[3] * to_cells;
+    const Lanes weight = information / mul_add(information, kErrorFloor, 1.f) *
+                         falloff(mul_add(residual * residual, kResidualFalloff, dissimilarity));
+    add_points(points, weight, dx * (1.f / cell), dy * (1.f / cell), residual);
+  }
+
+  PlaneSums<float> sums = add_up(points);
+  add_prior(sums, {}, kDepthDamping, kSlopeDamping + kSlopeDampingPerWeight * sums.n);
+  if (job.priors.data) {
+    const PlanePrior& prior = at(job.priors, i, j);
+    const Plane towards{(prior.plane.w - plane.w) * cells_per_w, (prior.plane.slope_x - plane.slope_x) * slope_scale,
+                        (prior.plane.slope_y - plane.slope_y) * slope_scale};
+    const float information = kPriorInformation * prior.strength * falloff(square(towards.w) * kPriorFalloff);
+    add_prior(sums, towards, information, information * kPriorSpan);
+  }
+  const Plane change = solve(sums).plane;
+  const Plane refitted{plane.w + change.w / cells_per_w, plane.slope_x + change.slope_x / slope_scale,
+                       plane.slope_y + change.slope_y / slope_scale};
+  if (is_allowed(refitted, frame)) plane = refitted;
+}
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET
