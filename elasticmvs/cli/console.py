@@ -17,6 +17,8 @@ from elasticmvs.io.progress import Progress
 from elasticmvs.run.summary import Summary
 
 SECONDS_BETWEEN_LINES = 15
+FIRST_REPORTS = 0.5  # seconds from a stage's first report, which do not count towards its pace
+SHORTEST_SAMPLE = 1.5  # seconds of progress that an estimate needs
 
 
 class Messages(logging.Handler):
@@ -28,24 +30,49 @@ class Messages(logging.Handler):
         self.console.print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
+class Pace:
+    """The time that the current stage has left, from its own reports alone.
+
+    The wait for a stage's first report may hold any other work, such as structure from motion. Its first reports may
+    come at once: views run side by side, and a resumed stage passes over what is done. So the clock starts after them.
+    """
+
+    def __init__(self) -> None:
+        self.stage, self.done = "", 0.0
+        self.began = 0.0
+        self.start = 0.0, 0.0  # the time and the share that the pace is measured from
+
+    def seconds_left(self, stage: str, done: float, now: float) -> float | None:
+        """None while it is too early to tell."""
+        if stage != self.stage or done < self.done:
+            self.stage, self.began = stage, now
+        if now - self.began <= FIRST_REPORTS:
+            self.start = now, done
+        self.done, elapsed, gained = done, now - self.start[0], done - self.start[1]
+        if done >= 1:
+            return 0
+        return (1 - done) * elapsed / gained if elapsed >= SHORTEST_SAMPLE and gained > 0 else None
+
+
+def time_left(seconds: float) -> str:
+    return f"{timedelta(seconds=round(seconds))} left"
+
+
 class ProgressLines:
     """For logs and pipes, where a bar cannot redraw itself."""
 
     def __init__(self, console: Console) -> None:
-        self.console = console
-        self.stage = ""
-        self.started = self.heard = self.printed = time.monotonic()
+        self.console, self.pace = console, Pace()
+        self.due = 0.0
 
     def __call__(self, stage: str, done: float) -> None:
         now = time.monotonic()
-        if stage != self.stage:
-            # A stage's first share says too little about its pace, so its first line waits a moment.
-            self.stage, self.started, self.printed = stage, self.heard, self.heard - SECONDS_BETWEEN_LINES + 2
-        self.heard = now
-        if now - self.printed >= SECONDS_BETWEEN_LINES or done >= 1:
-            left = timedelta(seconds=round((now - self.started) * (1 - done) / done))
-            self.console.print(f"{stage}: {done:.0%}, {left} left")
-            self.printed = now
+        left = self.pace.seconds_left(stage, done, now)
+        if left is None:
+            self.due = now
+        elif now >= self.due or done >= 1:
+            self.console.print(f"{stage}: {done:.0%}, {time_left(left)}")
+            self.due = now + SECONDS_BETWEEN_LINES
 
 
 @contextmanager
@@ -53,13 +80,15 @@ def progress_bars(console: Console) -> Iterator[Progress]:
     from rich import progress as bars
 
     columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn()
-    with bars.Progress(*columns, bars.TimeRemainingColumn(), "left", console=console, transient=True) as display:
+    with bars.Progress(*columns, bars.TextColumn("{task.fields[left]}"), console=console, transient=True) as display:
         tasks: dict[str, bars.TaskID] = {}
+        pace = Pace()
 
         def update(stage: str, done: float) -> None:
             if stage not in tasks:
-                tasks[stage] = display.add_task(stage, total=1)
-            display.update(tasks[stage], completed=done)
+                tasks[stage] = display.add_task(stage, total=1, left="")
+            left = pace.seconds_left(stage, done, time.monotonic())
+            display.update(tasks[stage], completed=done, left=time_left(left) if left else "")
 
         yield update
 
