@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from elasticmvs import reconstruct
 from elasticmvs.native.backend import NoUsableGpu, cpu_backend, instruction_sets
-from elasticmvs.native.cuda import TorchBackend, cuda_backend
+from elasticmvs.native.cuda import cuda_backend
 from elasticmvs.synthetic.scenes import write_scene
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -24,7 +24,7 @@ def make_backend(name):
     if name == "cuda-on-host":
         if os.environ.get("ELASTICMVS_CUDA") != "1":
             pytest.importorskip("elasticmvs.native._cuda", reason="built without nvcc")
-        return TorchBackend(importlib.import_module("elasticmvs.native._cuda").HostRunner(), "host", 2, "cpu")
+        return importlib.import_module("host_emulation").EmulatedGpu(2)
     if name not in instruction_sets():
         pytest.skip(f"this processor has no {name}")
     return cpu_backend(2, name)
@@ -32,8 +32,13 @@ def make_backend(name):
 
 @pytest.fixture(scope="session", params=["portable", "avx2", "cuda-on-host", "cuda"])
 def backend(request):
-    """Every build of the kernels. `cuda-on-host` is nvcc's, on torch's CPU tensors."""
+    """Every build of the kernels. `cuda-on-host` is nvcc's; see tools/host_emulation.py."""
     return make_backend(request.param)
+
+
+@pytest.fixture(scope="session")
+def emulated_cuda():
+    return make_backend("cuda-on-host")
 
 
 @pytest.fixture(scope="session")

@@ -65,3 +65,10 @@ def cpu_backend(threads: int, instruction_set: str | None = None) -> Backend:
 class NoUsableGpu(ElasticMVSError):
     def __init__(self, reason: str) -> None:
         super().__init__(f"no usable GPU: {reason}")
+
+
+class NoGpu(NoUsableGpu):
+    """The machine has none, which is no fault."""
+
+    def __init__(self) -> None:
+        super().__init__("no NVIDIA GPU with a driver was found")

@@ -1,13 +1,17 @@
 """The CUDA back end: torch holds the memory, and the kernels run on its current stream."""
 
 import importlib
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array, DeviceArray
-from elasticmvs.native.backend import Backend, NoUsableGpu
+from elasticmvs.native.backend import Backend, NoGpu, NoUsableGpu
+
+BUILD_NOTE = Path(__file__).with_name("no_cuda.txt")  # setup.py writes there why it left the module out
 
 
 class TorchBackend(Backend):
@@ -57,18 +61,32 @@ class CudaBackend(TorchBackend):
         return f"the GPU ({self.torch.cuda.get_device_name(self.device)})"
 
 
-def cuda_backend(threads: int) -> CudaBackend:
+def cuda_module() -> Any:
+    """The compiled module, if this machine can run it."""
     try:
         module = importlib.import_module("elasticmvs.native._cuda")
     except ModuleNotFoundError:
-        raise NoUsableGpu("this copy was built without nvcc") from None
-    # Asked first, since importing torch takes seconds.
+        if not shutil.which("nvidia-smi"):  # it comes with the driver
+            raise NoGpu from None
+        reason = BUILD_NOTE.read_text("utf-8") if BUILD_NOTE.exists() else "no reason was recorded"
+        raise NoUsableGpu(f"this copy was built without its CUDA module ({reason})") from None
+    driver, runtime = module.driver_version(), module.runtime_version()
+    if not driver or not module.has_device():
+        raise NoGpu
+    if driver // 1000 < runtime // 1000:
+        versions = f"supports CUDA {driver // 1000}, but this copy was built with CUDA {runtime // 1000}"
+        raise NoUsableGpu(f"the NVIDIA driver {versions}; update the driver, or build with the older toolkit")
     if reason := module.why_unusable():
         raise NoUsableGpu(reason)
+    return module
+
+
+def cuda_backend(threads: int) -> CudaBackend:
+    module = cuda_module()  # first, since importing torch takes seconds
     try:
         import torch
     except ModuleNotFoundError:
-        raise NoUsableGpu("torch is not installed") from None
+        raise NoUsableGpu("torch is not installed; install ElasticMVS with its extra `train`") from None
     if not torch.cuda.is_available():
         raise NoUsableGpu(f"torch {torch.__version__} cannot use CUDA here")
     index = torch.cuda.current_device()

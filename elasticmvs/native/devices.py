@@ -2,7 +2,8 @@
 
 import logging
 
-from elasticmvs.native.backend import Backend, Device, NoUsableGpu, cpu_backend
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.native.backend import Backend, Device, NoGpu, NoUsableGpu, cpu_backend
 from elasticmvs.native.cuda import cuda_backend
 from elasticmvs.native.self_check import check_against
 from elasticmvs.native.threads import usable_cores
@@ -10,18 +11,29 @@ from elasticmvs.native.threads import usable_cores
 log = logging.getLogger(__name__)
 
 
-def choose_backend(device: Device, threads: int) -> Backend:
-    cpu = cpu_backend(threads or usable_cores())
-    if device == "cpu":
-        log.info("Running on %s", cpu)
-        return cpu
+def checked_gpu(cpu: Backend) -> Backend:
     try:
         gpu = cuda_backend(cpu.threads)
+        check_against(gpu, cpu)
+    except NoUsableGpu:
+        raise
+    except ElasticMVSError as error:
+        raise NoUsableGpu("its memory is full") from error
+    except Exception as error:  # a broken driver, torch or module may raise anything
+        raise NoUsableGpu(f"{type(error).__name__}: {error}".splitlines()[0]) from error
+    return gpu
+
+
+def choose_backend(device: Device, threads: int) -> Backend:
+    """`auto` takes the CPU where there is no GPU, and with a warning where there is one that does not work."""
+    backend = cpu_backend(threads or usable_cores())
+    try:
+        if device != "cpu":
+            backend = checked_gpu(backend)
     except NoUsableGpu as error:
         if device == "cuda":
             raise
-        log.info("Running on %s; %s", cpu, error)
-        return cpu
-    check_against(gpu, cpu)
-    log.info("Running on %s", gpu)
-    return gpu
+        if not isinstance(error, NoGpu):
+            log.warning("%s; falling back to the CPU", error)
+    log.info("Running on %s", backend)
+    return backend

@@ -1,42 +1,53 @@
 """Catches a miscompiled or misbehaving back end before it spoils a run."""
 
-import cv2
+from collections.abc import Callable
+
 import numpy as np
 
-from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.geometry.camera import Camera
-from elasticmvs.native.backend import Backend
-from elasticmvs.native.structs import Frame, Grid, Source
-from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.pyramid import build_level
-from elasticmvs.stereo.schedule import Pass
-from elasticmvs.stereo.view_pass import matching_for
+from elasticmvs.native.backend import Backend, NoUsableGpu
+from elasticmvs.native.check_calls import Call, kernel_calls
+from elasticmvs.native.structs import FULL_CONFIDENCE, map_arrays, photometric_words
 
-SIZE = 48
-TOLERANCE = 0.01
+TOLERANCE = 0.01  # share of a channel's largest value; values that are closer count as equal
+MAX_MISMATCH = 0.02  # share of a channel's values; rounding may flip the choice between two hypotheses
 
 
-def fixed_costs(backend: Backend) -> Array:
-    """Window costs of a few fixed planes on a fixed pair of photos."""
-    random = np.random.default_rng(0)
-    texture = cv2.blur(random.integers(0, 256, (SIZE, SIZE + 4, 3), np.uint8), (3, 3))
-    reference, source = (build_level(texture[:, start : start + SIZE].copy(), 1, backend) for start in (0, 4))
-    intrinsics, moved = np.array([[40.0, 0, 24], [0, 40, 24], [0, 0, 1]]), np.eye(4)
-    moved[:2, 3] = -0.1, 0.001
-    camera = Camera(intrinsics, np.eye(4), SIZE, SIZE)
-    sources = [Source(camera.link_to(Camera(intrinsics, moved, SIZE, SIZE)), source.texels, None)]
-    frame = Frame(camera.pinhole, 0.5, 2.0, reference.texels, reference.colours, sources)
-    planes = random.uniform([0.7, -0.01, -0.01, 0], [1.3, 0.01, 0.01, 0], (6, 6, 4)).astype(np.float32)
-    costs = backend.empty(6, 6, 1)
-    matching = matching_for(StereoOptions().filled_from("default"), Pass(1, 8, 1, 0))
-    backend.kernels.evaluate_planes(frame, matching, Grid(backend.upload(planes), 8), costs)
-    return backend.download(costs)
+def channels_of(call: Call, read: Callable[[Array], Array]) -> list[Array]:
+    """What the call wrote, as arrays (cells, channels)."""
+    outputs = [read(output) for output in call.outputs]
+    if call.nodes:
+        nodes = read(call.nodes.values)
+        outputs += [nodes[..., :3], photometric_words(nodes) / FULL_CONFIDENCE]
+    return [output.reshape(output.shape[0] * output.shape[1], -1).astype(float) for output in outputs]
+
+
+def mismatch_of(call: Call, backend: Backend, trusted: Backend) -> float:
+    """Makes the call on both from the same inputs. Returns the share of unequal values in the worst channel."""
+    copies = {}
+
+    def upload(array: Array) -> object:
+        copies[id(array)] = backend.upload(array.copy())
+        return copies[id(array)]
+
+    getattr(backend.kernels, call.kernel)(*map_arrays(call.arguments, upload))
+    getattr(trusted.kernels, call.kernel)(*call.arguments)
+    found, expected = (
+        channels_of(call, lambda array: backend.download(copies[id(array)])),
+        channels_of(call, np.asarray),
+    )
+    equal = [np.abs(a - b) <= TOLERANCE * np.abs(b).max(0) for a, b in zip(found, expected, strict=True)]
+    return max(float(1 - each.mean(0).min()) for each in equal)
+
+
+def compare_kernels(backend: Backend, trusted: Backend, width: int = 75, height: int = 58) -> dict[str, float]:
+    """Each kernel's worst mismatch. `trusted` is a CPU back end. The default size fills no block or vector evenly."""
+    worst: dict[str, float] = {}
+    for call in kernel_calls(width, height):
+        worst[call.kernel] = max(worst.get(call.kernel, 0.0), mismatch_of(call, backend, trusted))
+    return worst
 
 
 def check_against(backend: Backend, trusted: Backend) -> None:
-    difference = np.abs(fixed_costs(backend) - fixed_costs(trusted)).max()
-    if not difference <= TOLERANCE:
-        raise ElasticMVSError(
-            f"{backend} fails its self-check: window costs are off by {difference:.3g}; try --device cpu"
-        )
+    if wrong := [kernel for kernel, share in compare_kernels(backend, trusted).items() if share > MAX_MISMATCH]:
+        raise NoUsableGpu(f"{backend} fails its self-check: it differs from the CPU in {', '.join(wrong)}")

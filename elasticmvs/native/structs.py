@@ -1,6 +1,8 @@
 """The kernels' arguments. cuda_ext/python/reader.h reads these by attribute name; core/jobs.h defines the terms."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -41,6 +43,16 @@ def is_filled(nodes: Array) -> Array:
 
 def fill_nodes(nodes: Array, places: tuple[Array, Array], planes: Array) -> None:
     nodes[..., :3][places], photometric_words(nodes)[places] = planes, FILLED
+
+
+def map_arrays(value: Any, change: Callable[[DeviceArray], DeviceArray]) -> Any:
+    """A kernel's arguments with each array changed, but for the links, which always stay on the host."""
+    if isinstance(value, tuple | list):
+        return type(value)(map_arrays(each, change) for each in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        names = [field.name for field in fields(value) if field.name != "link"]
+        return replace(value, **{name: map_arrays(getattr(value, name), change) for name in names})
+    return change(value) if hasattr(value, "__dlpack__") else value
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Running one task per view on a pool of threads."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -32,6 +33,14 @@ def single_threaded_libraries() -> Iterator[None]:
         cv2.setNumThreads(before)
 
 
+def thread_pool(width: int) -> ThreadPoolExecutor:
+    """Its threads take the caller's current GPU. CUDA keeps one per thread, and a new thread's is the first."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized():
+        return ThreadPoolExecutor(width, initializer=cuda.set_device, initargs=(cuda.current_device(),))
+    return ThreadPoolExecutor(width)
+
+
 def in_order(
     task: Callable[[Item], Result],
     items: Iterable[Item],
@@ -40,7 +49,7 @@ def in_order(
 ) -> Iterator[Result]:
     """Like map, with `width` items under way at once. If it is left early, `stopping` cuts those short."""
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(width)
+    pool = thread_pool(width)
     try:
         for item in items:
             pending.append(pool.submit(task, item))

@@ -9,10 +9,8 @@ import pytest
 import torch
 from helpers import ball_before_wall, cameras
 
-from elasticmvs import ElasticMVSError, StereoOptions
+from elasticmvs import StereoOptions
 from elasticmvs.geometry.arrays import unit_length
-from elasticmvs.native.backend import Backend, cpu_backend
-from elasticmvs.native.self_check import check_against
 from elasticmvs.native.structs import ConfidenceScales, Frame, Grid, Source
 from elasticmvs.stereo import reference
 from elasticmvs.stereo.pyramid import build_level, part_bytes
@@ -109,17 +107,3 @@ def test_parts_weight_the_window(backend, views, source, variety):
     )
     expected = reference.photometric_cost(window, other.reference, own.surface, OPTIONS.noise)[0]
     assert_close(backend.download(costs)[..., 0], expected, 3e-3)
-
-
-def test_self_check_passes(backend):
-    check_against(backend, cpu_backend(1, "portable"))
-
-
-def test_self_check_catches_wrong_costs():
-    class Faulty(Backend):
-        def download(self, array):
-            return array * 1.05
-
-    trusted = cpu_backend(1)
-    with pytest.raises(ElasticMVSError, match="fails its self-check"):
-        check_against(Faulty(trusted.kernels, "faulty", 1), trusted)

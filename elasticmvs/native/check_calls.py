@@ -1,0 +1,140 @@
+"""A call of every kernel on a small synthetic scene: a slanted, textured plane in four views."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.native.structs import (
+    TEXELS_PER_GREY,
+    ConfidenceScales,
+    Convolution,
+    Frame,
+    Grid,
+    Matching,
+    NeighbourView,
+    Source,
+    Sweep,
+    texels_of,
+)
+
+FOCAL = 40.0  # pixels
+BASELINES = (-0.1, 0.003, 0), (0.08, 0.05, 0.01), (0.01, -0.09, -0.02)  # the plane lies at a depth of about 1
+MATCHING = Matching(noise=0.3, colour_sigma=8, geometric_weight=0.012, smoothness=0.25, propagated=8, perturbed=3)
+
+
+@dataclass(frozen=True)
+class Call:
+    """Its arrays are on the host. Those that the kernel writes are named again in `outputs` or `nodes`."""
+
+    kernel: str
+    arguments: tuple[Any, ...]
+    outputs: tuple[Array, ...] = ()
+    nodes: Grid | None = None
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """As in FusionOptions."""
+
+    max_reprojection: float = 2.5
+    max_depth_error: float = 0.012
+    min_sine: float = 0.02
+    min_support: float = 0.6
+    min_views: int = 2
+
+
+class Scene:
+    def __init__(self, width: int, height: int) -> None:
+        self.width, self.height, self.random = width, height, np.random.default_rng(0)
+        intrinsics = np.array([[FOCAL, 0, width / 2], [0, FOCAL, height / 2], [0, 0, 1]])
+        self.camera = Camera(intrinsics, np.eye(4), width, height)
+        poses = [np.vstack([np.column_stack([np.eye(3), baseline]), [0, 0, 0, 1]]) for baseline in BASELINES]
+        self.links = [self.camera.link_to(Camera(intrinsics, pose, width, height)) for pose in poses]
+        self.plane = np.array([0.2 / width, 0.1 / height, 0.85])  # inverse depth = plane · (x, y, 1)
+        self.image = cv2.blur(self.random.integers(0, 256, (height, width, 4), np.uint8), (3, 3))
+        self.image[..., 3] = 255
+        self.image[:4, :4, 3] = 0  # masked
+
+    def grid(self, step: int, channels: int, dtype: str = "float32") -> Grid:
+        return Grid(np.zeros((-(-self.height // step), -(-self.width // step), channels), dtype), step)
+
+    def floats(self, low: float, high: float, *shape: int) -> Array:
+        return self.random.uniform(low, high, shape).astype(np.float32)
+
+    def true_nodes(self, step: int) -> Grid:
+        nodes = self.grid(step, 4)
+        nodes.values[..., 0] = self.camera.pixel_grid()[::step, ::step] @ self.plane[:2] + self.plane[2]
+        nodes.values[..., 1:3] = self.plane[:2]
+        return nodes
+
+    def texels(self, link: Array) -> Grid:
+        homography = link[0, :, :3] + np.outer(link[0, :, 3], self.plane)
+        grey = self.image[..., 1] * np.uint16(TEXELS_PER_GREY)
+        return Grid(texels_of(cv2.warpPerspective(grey, homography, (self.width, self.height))), 1)
+
+
+def stereo_calls(scene: Scene) -> Iterator[Call]:
+    colours, coarse, embedding = Grid(scene.image, 1), scene.grid(2, 8, "uint8"), scene.grid(1, 8, "uint8")
+    coarse.values[:] = scene.random.integers(120, 130, coarse.values.shape)
+    coarse.values[:, scene.width // 4 :, :2] += 100  # a second part
+    yield Call("upsample_embedding", (colours, coarse, embedding), (embedding.values,))
+
+    sources = [Source(link, scene.texels(link), None) for link in scene.links]
+    texels = scene.texels(scene.camera.link_to(scene.camera))
+    frame, start = Frame(scene.camera.pinhole, 0.5, 2.0, texels, colours, sources, embedding), scene.grid(4, 4)
+    yield Call("initialise", (frame, 1, start), nodes=start)
+    costs = scene.grid(4, len(sources)).values
+    yield Call("evaluate_planes", (frame, MATCHING, start, costs), (costs,), start)
+    for seed in range(3):
+        yield from iteration(frame, Sweep(seed, 0.5, 1.0, False, scene.grid(4, 4)), start)
+
+    frame = replace(frame, sources=[replace(source, nodes=scene.true_nodes(4)) for source in sources])
+    nodes, anchors, priors = scene.grid(2, 4), scene.grid(8, 8), scene.grid(2, 4)
+    yield Call("upsample_planes", (frame, start, nodes), nodes=nodes)
+    yield Call("fit_plane_prior", (frame, 1, nodes, anchors, scene.grid(8, 4), priors), (priors.values,))
+    yield from iteration(frame, Sweep(3, 0.1, 0.8, False, scene.grid(2, 4), anchors, priors), nodes)
+
+    maps = scene.grid(2, 1).values, scene.grid(2, 3).values, scene.grid(2, 3).values
+    yield Call("confidence", (frame, ConfidenceScales(0.3, 0.5, priors), nodes, maps), maps)
+    points, observations = scene.grid(4, 3), scene.grid(4, 5 * len(sources)).values
+    yield Call("track", (frame, MATCHING, nodes, points, observations), (points.values, observations))
+
+
+def iteration(frame: Frame, sweep: Sweep, nodes: Grid) -> Iterator[Call]:
+    assert sweep.measurements
+    yield Call("sweep", (frame, MATCHING, sweep, nodes), (sweep.measurements.values,), nodes)
+    yield Call("refine_planes", (frame, sweep, nodes), nodes=nodes)
+
+
+def network_calls(scene: Scene) -> Iterator[Call]:
+    """A strided layer of the encoder, and one of the decoder with its skip connection."""
+    features, halved, output = scene.floats(-1, 1, scene.height, scene.width, 8), scene.grid(2, 24), scene.grid(1, 8)
+    down = Convolution(scene.floats(-1, 1, 9 * 8 + 1, 24), kernel=3, stride=2, relu=True)
+    yield Call("convolve", (down, features, None, halved.values), (halved.values,))
+    up = Convolution(scene.floats(-1, 1, 24 + 1, 8), kernel=1, stride=1, relu=False)
+    yield Call("convolve", (up, halved.values, features, output.values), (output.values,))
+
+
+def fusion_calls(scene: Scene) -> Iterator[Call]:
+    size, exact = (scene.height, scene.width), 1 / scene.true_nodes(1).values[..., 0]
+    depth, *others = (exact * scene.floats(0.98, 1.02, *size) for _ in range(len(scene.links) + 1))
+    confidence, colours = scene.floats(0.05, 0.6, *size), scene.image.copy()
+    depth[: scene.height // 4], colours[: scene.height // 4 + 2] = 0, 255  # sky, and a fringe below it
+    neighbours = [NeighbourView(link, other, confidence, 0.9) for link, other in zip(scene.links, others, strict=True)]
+    consistent, filtered, unique = (np.zeros(size, np.float32) for _ in range(3))
+    arguments = scene.camera.pinhole, Thresholds(), neighbours, depth, confidence, consistent
+    yield Call("check_consistency", arguments, (consistent,))
+    yield Call("filter_outliers", (colours, consistent, confidence, filtered), (filtered,))
+    yield Call("deduplicate", (Thresholds(), neighbours[:1], depth, unique), (unique,))
+
+
+def kernel_calls(width: int, height: int) -> Iterator[Call]:
+    """Each call must be made before the next is asked for, since that reads its outputs."""
+    scene = Scene(width, height)
+    for calls in (stereo_calls, network_calls, fusion_calls):
+        yield from calls(scene)

@@ -1,0 +1,40 @@
+"""The emulated GPU refuses what a real one would, so the tests that run on it catch a forgotten transfer."""
+
+import cv2
+import numpy as np
+import pytest
+
+from elasticmvs import FusionOptions
+from elasticmvs.native.structs import NeighbourView, photometric_of
+
+DEPTH = np.ones((8, 8), np.float32)
+
+
+def test_transfers_copy(emulated_cuda):
+    host = DEPTH.copy()
+    device = emulated_cuda.upload(host)
+    host[:] = 2
+    emulated_cuda.download(device)[:] = 3
+    assert (emulated_cuda.download(device) == 1).all()
+
+
+def test_new_memory_holds_no_zeros(emulated_cuda):
+    assert np.isnan(emulated_cuda.download(emulated_cuda.empty(2, 2))).all()
+
+
+def test_a_forgotten_upload_raises(emulated_cuda):
+    depth, out = emulated_cuda.upload(DEPTH), emulated_cuda.empty(8, 8)
+    neighbour = NeighbourView(np.zeros((2, 3, 4), np.float32), DEPTH, None, 1.0)
+    for arguments in ([], DEPTH, out), ([neighbour], depth, out):
+        with pytest.raises(TypeError, match="without an upload"):
+            emulated_cuda.kernels.deduplicate(FusionOptions(), *arguments)
+    with pytest.raises(AttributeError):
+        emulated_cuda.download(DEPTH)
+
+
+@pytest.mark.parametrize(
+    "read", [np.asarray, np.isfinite, photometric_of, lambda a: a[2:].numpy(), lambda a: cv2.blur(a, (3, 3))]
+)
+def test_a_forgotten_download_raises(emulated_cuda, read):
+    with pytest.raises((TypeError, cv2.error)):
+        read(emulated_cuda.upload(DEPTH))
