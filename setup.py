@@ -1,11 +1,12 @@
 """Compiles cuda_ext/: the CPU module always, and the CUDA module where nvcc is found.
 
-ELASTICMVS_CUDA=0 leaves the CUDA module out, and ELASTICMVS_CUDA=1 insists on it.
+If the CUDA module fails to build, it is left out. ELASTICMVS_CUDA=0 does not try, and ELASTICMVS_CUDA=1 insists.
 ELASTICMVS_SANITIZE names sanitizers for the host code, such as "address,undefined".
 ELASTICMVS_CUDA_ARCHS lists the compute capabilities to compile for, such as "86 90".
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,10 +17,18 @@ from pathlib import Path
 import nanobind
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
 
 NANOBIND = Path(nanobind.source_dir())
 WINDOWS = sys.platform == "win32"
 X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
+CUDA_WANTED = os.environ.get("ELASTICMVS_CUDA")
+CUDA_MODULE = "elasticmvs.native._cuda"
+CUDA_NOTE = "no_cuda.txt"  # pip hides the build's output, so elasticmvs/native/cuda.py tells the reason from this
+
+# python.org's builds aim at macOS 10.9, whose library lacks parts of C++17.
+if sys.platform == "darwin" and str(sysconfig.get_config_var("MACOSX_DEPLOYMENT_TARGET")).startswith("10."):
+    os.environ.setdefault("MACOSX_DEPLOYMENT_TARGET", "11.0")
 
 if WINDOWS:
     FLAGS, AVX2 = ["/std:c++17", "/O2", "/EHsc"], ["/arch:AVX2"]
@@ -31,38 +40,69 @@ else:
         FLAGS += [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", "-O1", "-g1"]
 
 
-def find_nvcc() -> str | None:
-    wanted = os.environ.get("ELASTICMVS_CUDA")
+def nvcc(*arguments: str) -> str:
+    """Runs it, and returns all that it printed."""
     home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
-    nvcc = shutil.which("nvcc") or shutil.which("nvcc", path=Path(home, "bin"))
-    if wanted == "1" and not nvcc:
-        raise SystemExit("ELASTICMVS_CUDA=1, but nvcc is neither on PATH nor under CUDA_HOME")
-    return None if wanted == "0" else nvcc
+    if not (program := shutil.which("nvcc") or shutil.which("nvcc", path=str(Path(home, "bin")))):
+        raise CompileError("nvcc was neither on PATH nor under CUDA_HOME")
+    done = subprocess.run([program, *arguments], capture_output=True, text=True, errors="replace")
+    printed = done.stdout + done.stderr
+    if done.returncode:
+        print(printed, file=sys.stderr)
+        cause = re.search(r".*(error|fatal).*", printed, re.IGNORECASE)
+        raise CompileError(f"nvcc failed: {cause[0].strip() if cause else f'status {done.returncode}'}")
+    return printed
 
 
-def cuda_architectures(nvcc: str) -> list[str]:
+def cuda_architectures() -> list[str]:
     """Machine code for each chosen capability, and PTX of the oldest for every other GPU."""
-    known = subprocess.check_output([nvcc, "--list-gpu-arch"], text=True).split()
+    known = nvcc("--list-gpu-arch").split()
     chosen = os.environ.get("ELASTICMVS_CUDA_ARCHS", "").split()
     chosen = chosen or [arch for arch in ("75", "80", "90") if f"compute_{arch}" in known]
+    if not chosen:
+        raise CompileError("nvcc knows none of the default architectures; set ELASTICMVS_CUDA_ARCHS")
     oldest = min(chosen, key=int)
     machine_code = [f"-gencode=arch=compute_{oldest},code=sm_{arch}" for arch in chosen]
     return [*machine_code, f"-gencode=arch=compute_{oldest},code=compute_{oldest}"]
 
 
-def cuda_library_folders(nvcc: str) -> list[str]:
-    """Asks nvcc for its toolkit, since the nvcc on PATH may be a link or a wrapper."""
-    plan = subprocess.run([nvcc, "--dryrun", "-c", "any.cu"], capture_output=True, text=True, check=True).stderr
-    line = next(line for line in plan.splitlines() if line.startswith("#$ TOP="))
-    top = Path(line.removeprefix("#$ TOP=").strip())
-    return [str(top / folder) for folder in ("lib64", "lib", "lib/x64") if (top / folder).is_dir()]
-
-
-NVCC = find_nvcc()
+def cuda_library_folders() -> list[str]:
+    """Asks nvcc, which may be a link or a wrapper. Debian's names no toolkit: its libraries are the system's."""
+    plan = nvcc("--dryrun", "-c", "any.cu")
+    folders = [Path(quoted or bare) for quoted, bare in re.findall(r'"-L([^"]+)"|\s-L(\S+)', plan)]
+    for top in re.findall(r"^#\$ TOP=(.+)", plan, re.MULTILINE):
+        folders += [Path(top.strip(), folder) for folder in ("lib64", "lib", "lib/x64")]
+    return [str(folder) for folder in folders if folder.is_dir()]
 
 
 class BuildNative(build_ext):  # type: ignore[misc]
     """Gives each source its own flags, which plain setuptools cannot."""
+
+    extensions: list[Extension]
+    why_no_cuda = ""
+
+    def run(self) -> None:
+        super().run()
+        module = Path(self.get_ext_fullpath(CUDA_MODULE))  # now in the checkout, if the install is editable
+        module.with_name(CUDA_NOTE).unlink(missing_ok=True)
+        if self.why_no_cuda:
+            module.unlink(missing_ok=True)
+            module.with_name(CUDA_NOTE).write_text(self.why_no_cuda, "utf-8")
+            print(f"The CUDA module is left out: {self.why_no_cuda}", file=sys.stderr)
+
+    def build_extensions(self) -> None:
+        cpu, cuda = self.extensions
+        self.build_extension(cpu)
+        try:
+            if CUDA_WANTED == "0":
+                raise CompileError("ELASTICMVS_CUDA was 0")
+            cuda.library_dirs = cuda_library_folders()
+            self.build_extension(cuda)
+        except Exception as error:
+            if CUDA_WANTED == "1":
+                raise
+            self.why_no_cuda = " ".join(f"{'linking failed: ' * isinstance(error, LinkError)}{error}".split())[:300]
+            self.extensions = [cpu]
 
     def build_extension(self, extension: Extension) -> None:
         target = Path(self.get_ext_fullpath(extension.name))
@@ -81,11 +121,11 @@ class BuildNative(build_ext):  # type: ignore[misc]
         )
 
     def compile_one(self, source: str, extension: Extension, folder: Path) -> str:
-        if NVCC and source.endswith(".cu"):
+        if source.endswith(".cu"):
             output = str(folder / "kernels.obj")
             host_flags = "-Xcompiler=/MD" if WINDOWS else "-Xcompiler=-fPIC,-fvisibility=hidden"
             flags = ["-std=c++17", "-O3", "--prec-div=false", "--prec-sqrt=false", host_flags]
-            subprocess.run([NVCC, *flags, *cuda_architectures(NVCC), "-c", source, "-o", output], check=True)
+            nvcc(*flags, *cuda_architectures(), "-c", source, "-o", output)
             return output
         objects: list[str] = self.compiler.compile(
             [source],
@@ -104,14 +144,11 @@ def extensions() -> list[Extension]:
         ["cuda_ext/cpu/module.cpp", *(f"cuda_ext/cpu/target_{target}.cpp" for target in targets)],
         define_macros=[("NB_DOMAIN", "elasticmvs_cpu"), *([("ELASTICMVS_X86", None)] if X86 else [])],
     )
-    if not NVCC:
-        return [cpu]
     cuda = Extension(
-        "elasticmvs.native._cuda",
+        CUDA_MODULE,
         ["cuda_ext/cuda/launch.cu", "cuda_ext/cuda/module.cpp"],
         define_macros=[("NB_DOMAIN", "elasticmvs_cuda")],
         libraries=["cudart_static", *([] if WINDOWS else ["dl", "rt"])],
-        library_dirs=cuda_library_folders(NVCC),
     )
     return [cpu, cuda]
 
