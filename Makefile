@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(shell find cuda_ext -type f)
 
-.PHONY: demo test lint sanitize
+.PHONY: demo test lint sanitize gpu-check gpu-check-wheels
 
 demo: $(VENV)/.package
 	$(BIN)/elasticmvs demo --out demo
@@ -27,6 +27,13 @@ sanitize: $(VENV)/.dev
 		LD_PRELOAD="$$(g++ -print-file-name=lib$(RUNTIME).so) $$(g++ -print-file-name=libstdc++.so)" \
 		$(abspath $(BIN))/python -m pytest --capture=sys -k "not cuda" \
 		$(abspath tests/native tests/fusion/test_fuse.py tests/test_pipeline.py)::test_two_views_are_enough
+
+# These two use $(PYTHON) as it is, with its own torch. See docs/install.md.
+gpu-check:
+	$(PYTHON) tools/gpu_check.py $(GPU_CHECK)
+
+gpu-check-wheels:
+	$(PYTHON) tools/gpu_check.py --download
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
