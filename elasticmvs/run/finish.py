@@ -67,7 +67,7 @@ def publish(
         so_far = replace(summary, seconds=summary.seconds | space.seconds, peak_memory_mb=peak_memory_mb())
         write_report(staged / folder.REPORT, staged / folder.CLOUD, maps, tallies, so_far)
     summary = replace(summary, seconds=summary.seconds | space.seconds, peak_memory_mb=peak_memory_mb())
-    write_views(staged / folder.VIEWS, maps.views)
+    write_views(staged / folder.VIEWS, maps.views, out)
     write_options(staged / folder.CONFIG, options)
     made_from.write(staged / folder.RESUME)
     folder.write_record(staged / folder.RECORD, summary)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,12 @@ from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.io.files import stays_inside, write_whole
 from elasticmvs.io.limits import LARGE_FILE, check_file_size
+from elasticmvs.io.records import as_json, fields_from_json
 from elasticmvs.scene.readers.cam_file import intrinsics_fault, pose_fault
 from elasticmvs.scene.view import View
+
+# Every other field of a View is stored under "origin", so that its photo can be loaded again at another size.
+NOT_ORIGIN = {"name", "camera", "depth_range", "sources", "points"}
 
 
 @dataclass(frozen=True)
@@ -22,14 +26,17 @@ class StoredView:
     camera: Camera
     depth_range: tuple[float, float]
     sources: tuple[int, ...]
+    origin: View | None = None  # the view in its scene, with this camera; None if views.json does not say
 
     @staticmethod
     def of(view: View) -> "StoredView":
         assert view.depth_range
-        return StoredView(view.name, view.camera, view.depth_range, view.sources)
+        return StoredView(view.name, view.camera, view.depth_range, view.sources, view)
 
 
-def write_views(path: Path, views: Sequence[StoredView]) -> None:
+def write_views(path: Path, views: Sequence[StoredView], run: Path) -> None:
+    """Paths are stored relative to `run`, the folder that the file is meant for."""
+    kept = [field.name for field in fields(View) if field.name not in NOT_ORIGIN]
     entries = [
         {
             "name": view.name,
@@ -39,6 +46,7 @@ def write_views(path: Path, views: Sequence[StoredView]) -> None:
             "cam_from_world": view.camera.cam_from_world.tolist(),
             "depth_range": view.depth_range,
             "sources": view.sources,
+            "origin": view.origin and {name: as_json(getattr(view.origin, name), run) for name in kept},
         }
         for view in views
     ]
@@ -51,9 +59,18 @@ def read_views(path: Path) -> list[StoredView]:
         entries = json.loads(path.read_bytes())
         if len(entries) < 2:
             raise ValueError("it lists fewer than two views")
-        return [parse_view(entry, len(entries)) for entry in entries]
+        return [with_origin(parse_view(entry, len(entries)), entry.get("origin"), path.parent) for entry in entries]
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise ElasticMVSError(f"{path}: damaged: {error}") from None
+
+
+def with_origin(view: StoredView, origin: object, run: Path) -> StoredView:
+    """A run stands without its scene, so an origin that cannot be read is no fault."""
+    try:
+        own = fields_from_json(origin, View, run)
+        return replace(view, origin=View(name=view.name, camera=view.camera, **own))
+    except (TypeError, ValueError, OverflowError):
+        return view
 
 
 def parse_view(entry: dict[str, Any], count: int) -> StoredView:
