@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch.utils.tensorboard import SummaryWriter
 
 from elasticmvs.completion.datasets import Shapes, find_shapes
 from elasticmvs.completion.learner import ShapeLearner
@@ -18,6 +16,7 @@ from elasticmvs.io.progress import Progress, silent
 from elasticmvs.native.threads import single_threaded_libraries
 from elasticmvs.run.team import ALONE, Team
 from elasticmvs.training.checkpoint import CHECKPOINT, training_in, write_checkpoint
+from elasticmvs.training.curves import Curves
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +33,9 @@ def train(
 ) -> Path:
     """Trains on the folders, or without any on generated shapes. `watch` follows each step of the decoder."""
     (training, validation), learner = find_shapes(data, options), ShapeLearner(options, team)
-    with training_in(out, WEIGHTS, learner, team) as first, single_threaded_libraries(), ExitStack() as stack:
+    with training_in(out, WEIGHTS, learner, team) as first, single_threaded_libraries():
         log.info("Training on %s from step %d, with %d shapes", learner.device, first, training.count)
-        board = stack.enter_context(SummaryWriter(out / "curves", purge_step=first + 1)) if team.leads else None
+        board = Curves(out / "curves", first + 1) if team.leads else None
         codes = None
         # The GAN is too small to share.
         for step in range(first, options.total_steps if board else options.steps):

@@ -16,6 +16,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from elasticmvs.io.files import write_whole
 from elasticmvs.native.threads import usable_cores
 from elasticmvs.run.folder import RESUME, WORK
 from elasticmvs.run.summary import megabytes_of_maxrss
@@ -57,7 +58,7 @@ def benchmark(
             peers[scene.name] = run_peer(peer, scene, scorer, out / "peer" / scene.name, reuse_peer)
         for number, variant in enumerate(variants):
             results[variant][scene.name] = run_own(variant, scene, scorer, out / f"variant{number}" / scene.name)
-    (out / "results.json").write_text(json.dumps({"peer": peers, "elasticmvs": results}, indent=2))
+    write_whole(out / "results.json", json.dumps({"peer": peers, "elasticmvs": results}, indent=2).encode())
     for variant, own in results.items():
         Console(width=140, markup=False).print(tabulate(f"elasticmvs reconstruct {variant}", own, peers))
 
@@ -97,7 +98,7 @@ def run_peer(peer: str, scene: Path, scorer: Path, run: Path, reuse: bool) -> Re
     last_line = output.strip().rpartition("\n")[2]
     stated = json.loads(last_line) if last_line.startswith("{") else {}
     result = {"setting": setting, "wall_s": stated.get("wall_s", cost["wall_s"])} | score(scorer, scene, run)
-    kept.write_text(json.dumps(result))
+    write_whole(kept, json.dumps(result).encode())
     return result
 
 

@@ -1,5 +1,6 @@
 """Clouds coloured by their error, and the plot of F against the threshold."""
 
+import io
 from pathlib import Path
 
 import cv2
@@ -7,7 +8,7 @@ import numpy as np
 
 from elasticmvs.evaluation.cloud import BATCH, f_score
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.io.files import appearing_whole
+from elasticmvs.io.files import write_whole
 from elasticmvs.io.ply import RGB, XYZ, vertices_from, write_ply
 
 
@@ -37,5 +38,5 @@ def write_plot(path: Path, to_truth: Array, from_truth: Array, threshold: float)
     axes.axvline(threshold, color="grey", linestyle=":")
     axes.set(xlabel="threshold (scene units)", ylabel="%", xlim=(0, edges[-1]), ylim=(0, 101))
     axes.legend()
-    with appearing_whole(path) as unfinished:
-        figure.savefig(unfinished, dpi=130)
+    figure.savefig(content := io.BytesIO(), format=path.suffix[1:], dpi=130)  # so that Python reports a full disk
+    write_whole(path, content.getbuffer())

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.files import appearing_whole
 from elasticmvs.io.ply_reader import read_positions
 from elasticmvs.scene.readers.mvsnet import read_mvsnet_scene
 from elasticmvs.scene.view import Scene
@@ -27,7 +28,8 @@ def check_sparse(scene: Path, cloud: Path, points: Path) -> None:
     """
     if not points.exists():
         positions, cameras, owners = triangulate(read_mvsnet_scene(scene))
-        np.savez(points, positions=positions, cameras=cameras, owners=owners)
+        with appearing_whole(points) as unfinished, unfinished.open("wb") as file:
+            np.savez(file, positions=positions, cameras=cameras, owners=owners)
     with np.load(points) as kept:
         print(json.dumps(compare(read_positions(cloud), kept["positions"], kept["cameras"], kept["owners"])))
 

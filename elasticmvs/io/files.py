@@ -56,16 +56,25 @@ def stays_inside(name: str) -> bool:
 
 
 @contextmanager
+def naming_errors(path: Path, stand_in: Path | None = None) -> Iterator[None]:
+    """Makes a failed write name `path`: a full disk comes with no name, and the user has never heard of `stand_in`."""
+    try:
+        yield
+    except OSError as error:
+        named = str(error.filename2 or error.filename or path)  # a copy names its source first
+        error.filename, error.filename2 = named.replace(str(stand_in or path), str(path)), None
+        raise
+
+
+@contextmanager
 def appearing_whole(path: Path) -> Iterator[Path]:
     """A path to write a file or folder at. It takes the place of `path` when that has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")
     try:
-        yield unfinished
-        unfinished.replace(path)
-    except OSError as error:
-        error.filename = error.filename or str(path)  # a full disk comes with no name
-        raise
+        with naming_errors(path, unfinished):
+            yield unfinished
+            unfinished.replace(path)
     finally:
         if unfinished.is_dir():
             shutil.rmtree(unfinished)

@@ -1,9 +1,11 @@
 """Images and maps, in the format that the suffix names."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 
+from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.io.files import write_whole
 
@@ -18,6 +20,13 @@ def split_mask(photo: Array) -> tuple[Array, Array | None]:
     return (colour, None) if cv2.countNonZero(mask) == mask.size else (cv2.copyTo(colour, mask), mask)
 
 
+def encoded(image: Array, suffix: str, settings: Sequence[int]) -> Array:
+    succeeded, content = cv2.imencode(suffix, image, settings)
+    if not succeeded:
+        raise ElasticMVSError(f"an image of {image.shape[1]}x{image.shape[0]} could not be encoded as {suffix}")
+    return content
+
+
 def write_image(path: Path, image: Array) -> None:
     """Colour images are BGR. Encoding in memory lets Python report a full disk or an odd path."""
-    write_whole(path, cv2.imencode(path.suffix, image, SETTINGS.get(path.suffix, []))[1].data)
+    write_whole(path, encoded(image, path.suffix, SETTINGS.get(path.suffix, [])).data)

@@ -5,6 +5,7 @@ import numpy as np
 
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.images import encoded
 
 BACKGROUND = 32
 PANEL_SIDE = 240
@@ -32,7 +33,7 @@ def draw_cloud(positions: Array, colours: Array, camera: Camera) -> Array:
 
 
 def as_jpeg(picture: Array) -> bytes:
-    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+    return encoded(picture, ".jpg", [cv2.IMWRITE_JPEG_QUALITY, 80]).tobytes()
 
 
 def draw_preview(

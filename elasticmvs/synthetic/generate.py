@@ -11,6 +11,7 @@ import numpy as np
 
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.files import write_whole
 from elasticmvs.io.images import write_image
 from elasticmvs.native.threads import usable_cores
 from elasticmvs.synthetic.layouts import Layout, Role, room, table_top, triple
@@ -98,7 +99,7 @@ def write_training_scene(out: Path, seed: int) -> None:
             photo = exposure.paint(everyday_materials(layout, pixel), layout.random)
             write_image(folder / f"twins/{index:08d}/{twin}.png", photo)
         write_cam_file(folder / f"cams/{index:08d}_cam.txt", camera, (0.25 * layout.scale, 3.5 * layout.scale))
-    (folder / "pair.txt").write_text("3\n0\n2 1 1 2 1\n1\n2 0 1 2 1\n2\n2 0 1 1 1\n")
+    write_whole(folder / "pair.txt", b"3\n0\n2 1 1 2 1\n1\n2 0 1 2 1\n2\n2 0 1 1 1\n")
 
 
 def write_test_scene(folder: Path, seed: int, width: int, views: int) -> list[Array]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
+from elasticmvs.io.files import write_whole
 from elasticmvs.io.images import write_image
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World, look_at, render
@@ -39,8 +40,8 @@ def write_cam_file(path: Path, camera: Camera, depth_range: tuple[float, float])
 
     near, far = depth_range
     depths = f"{near!r} {(far - near) / 191!r} 192 {far!r}\n"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"extrinsic\n{rows(camera.cam_from_world)}\nintrinsic\n{rows(camera.intrinsics)}\n{depths}")
+    text = f"extrinsic\n{rows(camera.cam_from_world)}\nintrinsic\n{rows(camera.intrinsics)}\n{depths}"
+    write_whole(path, text.encode())
 
 
 def write_scene(folder: Path, world: World, cameras: Sequence[Camera], seed: int = 0) -> list[Array]:

@@ -2,13 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch.utils.tensorboard import SummaryWriter
 
 from elasticmvs.io.pictures import draw_parts
 from elasticmvs.io.progress import Progress, silent
@@ -18,6 +16,7 @@ from elasticmvs.parts.embedder import Embedder
 from elasticmvs.parts.weights import named_weights, read_weights, write_weights
 from elasticmvs.run.team import ALONE, Team
 from elasticmvs.training.checkpoint import CHECKPOINT, training_in, write_checkpoint
+from elasticmvs.training.curves import Curves
 from elasticmvs.training.labels import label_scene
 from elasticmvs.training.learner import Learner
 from elasticmvs.training.losses import Losses
@@ -39,9 +38,9 @@ def train(
     Each member of a team takes a batch of its own per step.
     """
     scenes, learner = find_scenes(data), Learner(options, named_weights(options.initial_weights or "off"), team)
-    with training_in(out, WEIGHTS, learner, team) as step, ExitStack() as stack:
+    with training_in(out, WEIGHTS, learner, team) as step:
         log.info("Training on %s from step %d, with %d scenes", learner.device, step, len(scenes))
-        board = stack.enter_context(SummaryWriter(out / "curves", purge_step=step + 1)) if team.leads else None
+        board = Curves(out / "curves", step + 1) if team.leads else None
         trainer = Trainer(scenes, out, learner, board, progress)
         for number, (first, last) in enumerate(pairwise(np.linspace(0, options.steps, options.rounds + 1, dtype=int))):
             if max(step, first) < last:
@@ -54,7 +53,7 @@ class Trainer:
     """Only the leader of a team has a board."""
 
     def __init__(
-        self, scenes: list[TrainingScene], out: Path, learner: Learner, board: SummaryWriter | None, progress: Progress
+        self, scenes: list[TrainingScene], out: Path, learner: Learner, board: Curves | None, progress: Progress
     ):
         self.scenes, self.out, self.learner, self.board, self.progress = scenes, out, learner, board, progress
         self.options, self.team = learner.options, learner.team
@@ -129,5 +128,5 @@ class Trainer:
         photos = ((inputs[..., :3] + 2) * 64).clamp(0, 255).byte().numpy()
         parts = [draw_parts(vectors) for vectors in network(inputs.to(self.learner.device)).cpu().numpy()]
         picture = np.vstack([np.hstack(list(photos)), np.hstack(parts)])[..., ::-1].copy()
-        self.board.add_image(f"{group}/parts", picture, step, dataformats="HWC")
+        self.board.add_image(f"{group}/parts", picture, step)
         network.train()
