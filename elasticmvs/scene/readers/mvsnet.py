@@ -40,9 +40,11 @@ def list_mvsnet(folder: Path) -> tuple[list[Listed], list[str]]:
 
     listed = {*pairs, *(source for sources in pairs.values() for source in sources)} or {*photos, *cams}
     keys, missing = [], {}
-    for key in sorted(listed, key=lambda key: (isinstance(key, str), key)):
+    for key in sorted({*listed, *photos}, key=lambda key: (isinstance(key, str), key)):
         name = photos[key].stem if key in photos else f"{key:08d}" if isinstance(key, int) else key
-        if key in photos and key in cams:
+        if key not in listed:
+            missing[name] = f"{name} in pair.txt"
+        elif key in photos and key in cams:
             keys.append(key)
         else:
             missing[name] = (

@@ -49,7 +49,8 @@ def test_a_photo_that_is_gone_is_named_and_left_out(scene, caplog, pairs):
     (scene / "pair.txt").write_text(pairs)
     (scene / "images/00000002.png").unlink()
     result = prepared(scene)
-    assert result.left_out == ("00000002",)
+    omitted = () if pairs == "0\n" else ("00000003", "00000004")
+    assert result.left_out == ("00000002", *omitted)
     assert "images/00000002" in caplog.text
     assert all(sources and 2 not in sources for sources in source_names(result).values())
 
