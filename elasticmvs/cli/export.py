@@ -23,14 +23,16 @@ def export(arguments: Sequence[str], progress: Progress) -> str:
     for kind, (default, description) in KINDS.items():
         parsers[kind] = kinds.add_parser(kind, help=description, description=description)
         parsers[kind].add_argument("run", type=Path, help="A folder that `reconstruct` wrote.")
-        parsers[kind].add_argument("--out", type=Path, help=f"By default RUN/{default}. Nothing is overwritten.")
+        parsers[kind].add_argument(
+            "--out", type=Path, help=f"By default RUN/{default}. Only an unchanged export is replaced."
+        )
     parsers["mesh"].add_argument("--depth", type=int, help="Of the octree. By default it follows the points' spacing.")
     parsers["splat"].add_argument("--points", type=int, default=300_000, help="The most points (default: %(default)s).")
     parsers["tnt"].add_argument("--name", help="The scene's name. By default that of the run folder.")
     given = parser.parse_args(arguments)
     out = given.out or given.run / KINDS[given.kind][0]
 
-    from elasticmvs.export import colmap, mesh, tnt
+    from elasticmvs.export import colmap, mesh, splat, tnt
 
     if given.kind == "colmap":
         return f"Wrote {colmap.export_colmap(given.run, out)}"
@@ -38,7 +40,7 @@ def export(arguments: Sequence[str], progress: Progress) -> str:
         return f"Wrote {mesh.export_mesh(given.run, out, given.depth)}"
     if given.kind == "splat":
         require_between("points", given.points, 1, 10**8)
-        return f"Wrote {colmap.export_splat(given.run, out, given.points)}"
+        return f"Wrote {splat.export_splat(given.run, out, given.points)}"
     return f"Wrote {tnt.export_tnt(given.run, out, given.name or given.run.resolve().name)} and its .log"
 
 

@@ -1,148 +1,87 @@
-"""A run as a dense workspace of COLMAP's, or as the start for a Gaussian splatting trainer."""
+"""A run as a dense workspace of COLMAP's."""
 
-import shutil
+import re
 import struct
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from elasticmvs.fusion.fuse import Fusion
-from elasticmvs.fusion.points import Points, vertices_of
+from elasticmvs.export.cloud import Cloud, colours_of, plain_vertices
+from elasticmvs.export.replacing import exported_folder
+from elasticmvs.export.sparse_model import distinct, write_model
+from elasticmvs.export.visibility import tracks_of
 from elasticmvs.geometry.arrays import Array, unit_length
-from elasticmvs.geometry.thinning import thinned_to
+from elasticmvs.geometry.depth_maps import shifted_half_a_pixel
 from elasticmvs.io.config import read_options
-from elasticmvs.io.files import appearing_whole, require_free
+from elasticmvs.io.files import write_whole
 from elasticmvs.io.maps import write_colmap_map
-from elasticmvs.io.ply import NORMAL, RGB, XYZ, columns, vertices_from, write_ply
-from elasticmvs.io.ply_reader import read_vertices
-from elasticmvs.native.backend import cpu_backend
-from elasticmvs.native.threads import usable_cores
+from elasticmvs.io.ply import columns, write_ply
+from elasticmvs.native.threads import in_order, usable_cores
 from elasticmvs.options import Options
 from elasticmvs.run import folder
-from elasticmvs.run.finish import fusion_of, needs_doubles
 from elasticmvs.run.maps import StoredMaps
-from elasticmvs.run.record import StoredView, read_views
-from elasticmvs.run.workspace import Workspace
+from elasticmvs.run.record import read_views
 
 SPARSE_POINTS_PER_VIEW = 500  # COLMAP's fusion finds the overlapping views through them
-PINHOLE = 1
-
-
-def photo_name(view: StoredView) -> str:
-    return view.name + ".jpg"
-
-
-def copy_photos(maps: StoredMaps, images: Path) -> None:
-    for index, view in enumerate(maps.views):
-        (images / photo_name(view)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(maps.path("colour", index), images / photo_name(view))
-
-
-def write_model(sparse: Path, views: Sequence[StoredView], vertices: Array, tracks: Sequence[Sequence[int]]) -> None:
-    """Binary. Ids count from 1 in the views' order, so a view's place among the registered images is its own."""
-    positions, colours = columns(vertices), columns(vertices, RGB, np.uint8)
-    seen: list[list[int]] = [[] for _ in views]
-    sparse.mkdir(parents=True)
-    with (sparse / "points3D.bin").open("wb") as file:
-        file.write(struct.pack("<Q", len(positions)))
-        for point, (position, colour, track) in enumerate(
-            zip(positions.tolist(), colours.tolist(), tracks, strict=True)
-        ):
-            file.write(struct.pack("<Q3d3BdQ", point + 1, *position, *colour, 0, len(track)))
-            for index in track:
-                file.write(struct.pack("<II", index + 1, len(seen[index])))
-                seen[index].append(point)
-    with (sparse / "cameras.bin").open("wb") as cameras, (sparse / "images.bin").open("wb") as images:
-        for file in (cameras, images):
-            file.write(struct.pack("<Q", len(views)))
-        for number, (view, own) in enumerate(zip(views, seen, strict=True), 1):
-            camera, (fx, fy, cx, cy) = view.camera, view.camera.pinhole
-            cameras.write(
-                struct.pack("<IiQQ4d", number, PINHOLE, camera.width, camera.height, fx, fy, cx + 0.5, cy + 0.5)
-            )
-            rotation = Rotation.from_matrix(camera.cam_from_world[:3, :3])
-            pose = *np.roll(rotation.as_quat(), 1), *rotation.apply(-camera.centre)
-            images.write(struct.pack("<I7dI", number, *pose, number) + photo_name(view).encode() + b"\0")
-            sightings = np.empty(len(own), [("pixel", "<f8", 2), ("point", "<u8")])
-            sightings["pixel"], sightings["point"] = camera.project(positions[own])[0] + 0.5, np.add(own, 1)
-            images.write(struct.pack("<Q", len(own)) + sightings.tobytes())
-
-
-def witnesses_of(fusion: Fusion, index: int, positions: Array) -> Array:
-    """(n, 1 + neighbours): the views whose depth agrees with each point of a view, and -1 for the others."""
-    found = np.full((len(positions), 1 + len(fusion.neighbours[index])), index, np.int32)
-    for column, other in enumerate(fusion.neighbours[index], 1):
-        camera = fusion.cameras[other]
-        pixels, depth = camera.project(positions)
-        x, y = np.rint(pixels).clip(0, [camera.width - 1, camera.height - 1]).astype(int).T
-        agrees = np.abs(fusion.agreed(other)[y, x] - depth) < fusion.options.max_depth_error * depth
-        found[:, column] = np.where(
-            agrees & (np.abs(pixels[:, 0] - x) <= 0.5) & (np.abs(pixels[:, 1] - y) <= 0.5), other, -1
-        )
-    return found
-
-
-def write_fused(place: Path, fusion: Fusion, precise: bool) -> tuple[Array, list[list[int]]]:
-    """Writes fused.ply and fused.ply.vis, and returns a sample of the points with the views that see them."""
-    sample: list[Array] = []
-    tracks: list[list[int]] = []
-
-    def describe(index: int, points: Points) -> tuple[Array, Array]:
-        return vertices_of(points, precise), witnesses_of(fusion, index, points.positions)
-
-    def batches(visibility: BinaryIO) -> Iterator[Array]:
-        for vertices, witnesses in fusion.points(describe):
-            counted = np.column_stack([(witnesses >= 0).sum(1), witnesses])
-            visibility.write(counted[counted >= 0].astype("<u4").data)
-            chosen = np.flatnonzero(counted[:, 0] > 1)[:: len(vertices) // SPARSE_POINTS_PER_VIEW + 1]
-            sample.append(vertices[chosen])
-            tracks.extend([view for view in row if view >= 0] for row in witnesses[chosen].tolist())
-            yield vertices
-
-    fusion.find_agreement()
-    with (place / "fused.ply.vis").open("wb") as visibility:
-        visibility.seek(8)
-        count = write_ply(place / "fused.ply", batches(visibility))
-        visibility.seek(0)
-        visibility.write(struct.pack("<Q", count))
-    return np.concatenate(sample), tracks
+LONGEST_TRACK = 16
+THREADS = 8
 
 
 def export_colmap(run: Path, out: Path) -> Path:
-    folder.finished_cloud(run)
-    require_free(out)
-    maps, options = StoredMaps(run, read_views(run / folder.VIEWS)), read_options(run / folder.CONFIG, Options).fusion
-    with appearing_whole(out) as place, tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as work:
-        copy_photos(maps, place / "images")
-        for index, view in enumerate(maps.views):
-            depth = maps.depth(index) * (maps.confidence(index) >= options.min_confidence)
-            normals = unit_length(maps.read("normal", index)[..., ::-1] - np.float32(127.5)) * (depth[..., None] > 0)
-            write_colmap_map(place / f"stereo/depth_maps/{photo_name(view)}.geometric.bin", depth)
-            write_colmap_map(place / f"stereo/normal_maps/{photo_name(view)}.geometric.bin", normals)
-        names = list(map(photo_name, maps.views))
-        (place / "stereo/fusion.cfg").write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
-        (place / "stereo/patch-match.cfg").write_text(
-            "".join(f"{name}\n__auto__, 20\n" for name in names), encoding="utf-8"
-        )
+    cloud, maps = Cloud(run), StoredMaps(run, read_views(run / folder.VIEWS))
+    cloud.require_normals("a COLMAP workspace")
+    options = read_options(run / folder.CONFIG, Options).fusion
+    names = [f"{stem}.jpg" for stem in distinct([fit_for_a_line(view.name) for view in maps.views])]
+    with exported_folder(out) as place:
+        sample, tracks = write_fused(place, cloud, maps, options.max_depth_error)
+        cameras = [view.camera for view in maps.views]
+        write_model(place / "sparse", names, cameras, columns(sample), colours_of(sample), tracks)
+        for index, name in enumerate(names):
+            write_view(place, name, maps, index, options.min_confidence)
+        write_whole(place / "stereo/fusion.cfg", *(f"{name}\n".encode() for name in names))
+        write_whole(place / "stereo/patch-match.cfg", *(f"{name}\n__auto__, 20\n".encode() for name in names))
         (place / "stereo/consistency_graphs").mkdir()
-        fusion = fusion_of(maps, "", options, Workspace(Path(work), cpu_backend(usable_cores())))
-        write_model(place / "sparse", maps.views, *write_fused(place, fusion, needs_doubles(maps.views)))
     return out
 
 
-def export_splat(run: Path, out: Path, points: int) -> Path:
-    cloud = folder.finished_cloud(run)
-    require_free(out)
-    maps, vertices = StoredMaps(run, read_views(run / folder.VIEWS)), read_vertices(cloud, 20 * points)
-    vertices = vertices[thinned_to(columns(vertices), points)]
-    with appearing_whole(out) as place:
-        copy_photos(maps, place / "images")
-        write_model(place / "sparse/0", maps.views, vertices, [()] * len(vertices))
-        kept: list[tuple[str, ...]] = [XYZ, NORMAL, RGB]
-        groups = {names: columns(vertices, names, vertices.dtype[names[0]].type) for names in kept}
-        write_ply(place / "sparse/0/points3D.ply", [vertices_from(groups)])
-    return out
+def fit_for_a_line(name: str) -> str:
+    """COLMAP reads names from lines of UTF-8, trims them, and skips those that start with #."""
+    return re.sub(r"^[ #]|[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]", "_", name)
+
+
+def write_view(place: Path, name: str, maps: StoredMaps, index: int, min_confidence: float) -> None:
+    write_whole(place / "images" / name, maps.path("colour", index).read_bytes())
+    if maps.mask(index) is not None:
+        write_whole(place / f"masks/{name}.png", maps.path("mask", index).read_bytes())
+    # COLMAP's dense code uses the sparse model's principal point, but puts the pixel centres on integers.
+    depth = shifted_half_a_pixel(maps.depth(index) * (maps.confidence(index) >= min_confidence), -1)
+    normals = unit_length(maps.read("normal", index)[..., ::-1] - np.float32(127.5)) * (depth[..., None] > 0)
+    write_colmap_map(place / f"stereo/depth_maps/{name}.geometric.bin", depth)
+    write_colmap_map(place / f"stereo/normal_maps/{name}.geometric.bin", normals)
+
+
+def write_fused(place: Path, cloud: Cloud, maps: StoredMaps, tolerance: float) -> tuple[Array, Array]:
+    """Writes fused.ply and fused.ply.vis, and returns a sample of the points with their tracks."""
+    stride = cloud.file.count // (SPARSE_POINTS_PER_VIEW * len(maps.views)) + 1
+    sample, sample_tracks, seen = [], [], []
+
+    def with_tracks(vertices: Array) -> tuple[Array, Array]:
+        return plain_vertices(vertices, True), tracks_of(columns(vertices), maps, tolerance, LONGEST_TRACK)
+
+    def batches(visibility: BinaryIO) -> Iterator[Array]:
+        for vertices, tracks in in_order(with_tracks, cloud.batches(), min(usable_cores(), THREADS)):
+            counted = np.column_stack([(tracks >= 0).sum(1, dtype=np.int32), tracks])
+            visibility.write(counted[counted >= 0].astype("<u4").data)
+            chosen = np.flatnonzero(counted[:, 0] > 1)[::stride]
+            sample.append(vertices[chosen])
+            sample_tracks.append(tracks[chosen])
+            seen.append(int(np.count_nonzero(counted[:, 0])))
+            yield vertices
+
+    with (place / "fused.ply.vis").open("wb") as visibility:
+        visibility.write(struct.pack("<Q", cloud.file.count))
+        write_ply(place / "fused.ply", batches(visibility))
+    cloud.require_seen(sum(seen), cloud.file.count)
+    return np.concatenate(sample), np.concatenate(sample_tracks)

@@ -1,15 +1,19 @@
 """A run as the two files that the Tanks and Temples site takes."""
 
+import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.export.cloud import Cloud
+from elasticmvs.export.replacing import exported_files, mark
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.io.files import appearing_whole, require_free, stays_inside, write_whole
+from elasticmvs.io.files import appearing_whole, files, stays_inside, write_whole
 from elasticmvs.run import folder
-from elasticmvs.run.record import read_views
+from elasticmvs.run.record import StoredView, read_views
 from elasticmvs.scene.readers.trajectory import trajectory_text
 
 
@@ -18,21 +22,40 @@ def poses_of_run(run: Path) -> Array:
 
     Poses pair up by their place, so a photo that was left out gets the identity, as in the benchmark's own converter.
     """
-    poses = dict.fromkeys(folder.stored_summary(run).left_out, np.eye(4))
-    poses |= {view.name: view.camera.world_from_cam for view in read_views(run / folder.VIEWS)}
+    views = read_views(run / folder.VIEWS)
+    poses = dict.fromkeys([*folder.stored_summary(run).left_out, *photos_beside(views)], np.eye(4))
+    poses |= {view.name: view.camera.world_from_cam for view in views}
     return np.array(
         [poses[name] for name in sorted(poses, key=lambda name: (int(name) if name.isdecimal() else -1, name))]
     )
 
 
+def photos_beside(views: Sequence[StoredView]) -> list[str]:
+    """The view names of the files that lie beside the views' photos, and are named like one but for the digits.
+
+    A COLMAP model or a transforms.json says nothing of the photos that could not be placed.
+    """
+
+    def series(path: Path) -> tuple[Path, str]:
+        return path.parent, re.sub(r"\d+", "0", path.name.lower())
+
+    photos = [(view.name, view.origin.photo) for view in views if view.origin]
+    starts = {series(photo): name.removesuffix(photo.stem) for name, photo in photos if name.endswith(photo.stem)}
+    beside = (path for place in {place for place, _ in starts} if place.is_dir() for path in files(place))
+    own = {photo for _, photo in photos}
+    return [starts[series(path)] + path.stem for path in beside if series(path) in starts and path not in own]
+
+
 def export_tnt(run: Path, out: Path, name: str) -> Path:
     """`out` may hold other scenes' files."""
-    cloud, copy, log = folder.finished_cloud(run), out / f"{name}.ply", out / f"{name}.log"
+    cloud, copy, log = Cloud(run), out / f"{name}.ply", out / f"{name}.log"
     if not stays_inside(name):
         raise ElasticMVSError(f"{name!r} is no name for a scene")
-    require_free(copy, log)
-    text = trajectory_text(list(poses_of_run(run)))
-    with appearing_whole(copy) as unfinished:
-        shutil.copyfile(cloud, unfinished)
-    write_whole(log, text.encode())
+    is_own = not out.is_dir() or not any(out.iterdir())
+    with exported_files(copy.parent, copy.name, log.name) as place:
+        write_whole(place / log.name, trajectory_text(list(poses_of_run(run))).encode())
+        with appearing_whole(place / copy.name) as unfinished:
+            shutil.copyfile(cloud.path, unfinished)
+    if is_own:
+        mark(out)
     return copy

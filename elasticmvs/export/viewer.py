@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from elasticmvs.errors import require_between, require_libraries
+from elasticmvs.export.cloud import Cloud, colours_of, confidence_of
 from elasticmvs.geometry.arrays import length, unit_length
-from elasticmvs.io.ply import RGB, columns
-from elasticmvs.io.ply_reader import read_vertices
+from elasticmvs.io.ply import columns
 from elasticmvs.run import folder
 from elasticmvs.run.record import read_views
 
@@ -21,12 +21,12 @@ def start_viewer(run: Path, port: int, most_points: int) -> Any:
     """The running server. If the port is taken, it has the next free one."""
     require_between("port", port, 1, 65535)
     require_between("points", most_points, 1, 10**8)
-    vertices, views = read_vertices(folder.finished_cloud(run), most_points), read_views(run / folder.VIEWS)
+    vertices, views = Cloud(run).sample(most_points), read_views(run / folder.VIEWS)
     require_libraries("the viewer", "view", "viser")
     import viser
 
     # Browsers draw in float32, so the scene is brought to the origin and to unit size.
-    positions, colours = columns(vertices), columns(vertices, RGB, np.uint8)
+    positions, colours, confidence = columns(vertices), colours_of(vertices), confidence_of(vertices)
     middle = np.median(positions, axis=0)
     size = float(np.median(length(positions - middle))) or 1.0
     positions = ((positions - middle) / size).astype(np.float32)
@@ -51,11 +51,13 @@ def start_viewer(run: Path, port: int, most_points: int) -> Any:
         )
 
     least = server.gui.add_slider("Least confidence", min=0.0, max=1.0, step=0.01, initial_value=0.0)
+    least.visible = confidence is not None
     dot = server.gui.add_slider("Point size", min=0.5, max=8.0, step=0.5, initial_value=2.0)
     shown, status = server.gui.add_checkbox("Cameras", True), server.gui.add_markdown("")
 
     def draw(_: object = None) -> None:
-        kept, side = vertices["confidence"] >= least.value, 2 * dot.value / np.sqrt(len(vertices))
+        kept = np.ones(len(vertices), bool) if confidence is None else ~(confidence < least.value)
+        side = 2 * dot.value / np.sqrt(len(vertices))
         server.scene.add_point_cloud("/cloud", positions[kept], colours[kept], point_size=side, precision="float32")
         status.content = f"{kept.sum():,} of {len(kept):,} points, {len(views)} cameras"
 

@@ -1,6 +1,7 @@
-"""Maps of floats, as PFM and as COLMAP's .bin."""
+"""Maps of floats, as PFM, as COLMAP's .bin and as NumPy's .npy."""
 
 import re
+import tokenize
 from pathlib import Path
 
 import numpy as np
@@ -35,11 +36,34 @@ def read_values(path: Path, offset: int, dtype: str, width: int, height: int, ch
     return np.fromfile(path, dtype, width * height * channels, offset=offset)
 
 
+def read_npy(path: Path) -> Array:
+    """(height, width) or (height, width, channels): float32, or the integers that it holds."""
+    try:
+        values = np.lib.format.open_memmap(path, "r").squeeze()  # takes no memory, and runs no pickle
+    except (ValueError, OverflowError, SyntaxError, TypeError, tokenize.TokenError):
+        raise ElasticMVSError(f"{path}: is no .npy file of numbers, or is cut short") from None
+    if values.ndim < 2 or values.shape[2:] > (4,) or values.ndim > 3 or values.dtype.kind not in "fuib":
+        raise ElasticMVSError(f"{path}: holds {values.dtype} {values.shape}, which is no map")
+    check_image_size(path, values.shape[1], values.shape[0])
+    return np.array(values, np.float32 if values.dtype.kind == "f" else values.dtype.newbyteorder("="))
+
+
+def read_confidence(path: Path) -> Array:
+    """(height, width) float32. MVSFormer++ scales it to uint8, and MVSFormer stores one per stage, the finest last."""
+    if path.suffix.lower() != ".npy":
+        return read_depth(path)
+    values = np.atleast_3d(read_npy(path))[..., -1]
+    full = np.iinfo(values.dtype).max if values.dtype in (np.uint8, np.uint16) else 1
+    return np.where(values > 0, values / full, 0).astype(np.float32)
+
+
 def read_depth(path: Path) -> Array:
     """(height, width), with 0 for all that is no positive number."""
-    depth = read_map(path)
+    depth = read_npy(path) if path.suffix.lower() == ".npy" else read_map(path)
+    if depth.dtype != np.float32:
+        raise ElasticMVSError(f"{path}: holds integers, whose unit is unknown; save the depth as floats")
     if depth.ndim != 2:
-        raise ElasticMVSError(f"{path}: has three channels, not one")
+        raise ElasticMVSError(f"{path}: has {depth.shape[2]} channels, not one")
     return np.where((depth > 1e-20) & (depth < 1e20), depth, np.float32(0))
 
 

@@ -1,4 +1,4 @@
-"""Binary PLY, written as the points arrive."""
+"""Binary PLY: clouds, written as the points arrive, and meshes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.io.files import appearing_whole
+from elasticmvs.io.files import appearing_whole, write_whole
 
 XYZ, NORMAL, RGB = ("x", "y", "z"), ("nx", "ny", "nz"), ("red", "green", "blue")
 TYPE_NAMES = {
@@ -21,7 +21,7 @@ TYPE_NAMES = {
 }
 
 
-def header(count: int, layout: np.dtype[np.void]) -> bytes:
+def header(count: int, layout: np.dtype[np.void], faces: int = 0) -> bytes:
     """Its length does not depend on the count, so that it can be rewritten in place."""
     lines = [
         "ply",
@@ -29,6 +29,7 @@ def header(count: int, layout: np.dtype[np.void]) -> bytes:
         "comment ElasticMVS" + "." * (20 - len(str(count))),
         f"element vertex {count}",
         *(f"property {TYPE_NAMES[layout[name].str[1:]]} {name}" for name in layout.names or ()),
+        *([f"element face {faces}", "property list uchar uint vertex_indices"] if faces else []),
         "end_header\n",
     ]
     return "\n".join(lines).encode()
@@ -58,3 +59,11 @@ def write_ply(path: Path, batches: Iterable[Array]) -> int:
         file.seek(0)
         file.write(header(count, vertices.dtype))
     return count
+
+
+def write_mesh(path: Path, vertices: Array, triangles: Array) -> None:
+    """From records, and (n, 3) places among them."""
+    faces = np.empty(len(triangles), [("count", "u1"), ("corners", "<u4", 3)])
+    faces["count"], faces["corners"] = 3, triangles
+    body = (np.ascontiguousarray(records).view(np.uint8).data for records in (vertices, faces))
+    write_whole(path, header(len(vertices), vertices.dtype, len(faces)), *body)

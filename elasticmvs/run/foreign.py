@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.geometry.arrays import Array, unit_length
-from elasticmvs.geometry.camera import Camera
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.depth_maps import normals_of, shifted_half_a_pixel
 from elasticmvs.io.files import Finder, child
-from elasticmvs.io.maps import read_depth
+from elasticmvs.io.maps import read_confidence, read_depth
 from elasticmvs.options import Options
 from elasticmvs.run import folder
 from elasticmvs.run.maps import StoredMaps, write_maps
@@ -65,7 +65,7 @@ def import_maps(
     def stage(index: int) -> None:
         view = posed.views[index]
         photo = load_masked(view)
-        write_maps(staged[index], read_maps(view.camera, photo[..., 3], *files[view.name]), photo, None)
+        write_maps(staged[index], read_maps(view, photo[..., 3], *files[view.name]), photo, None)
 
     space.each(stage, list(staged), lambda done: space.progress("Reading depth maps", done))
     return StoredMaps(out, list(map(StoredView.of, posed.views)), staged), posed.left_out
@@ -80,8 +80,9 @@ def find_maps(listing: list[Listed], depths: Path, confidences: Path | None) -> 
     finder, files, lacking = Finder(), {}, []
     for entry, name in named(listing):
         colmap = (f"{entry.name}.{kind}.bin" for kind in ("geometric", "photometric"))
-        depth = finder.find(depths, f"{name}.pfm", f"{entry.name}.pfm", f"{name}_init.pfm", *colmap, f"{name}.bin")
-        confidence = confidences and finder.find(confidences, f"{name}.pfm", f"{entry.name}.pfm", f"{name}.bin")
+        pfm, others = (f"{name}.pfm", f"{entry.name}.pfm"), (f"{name}.bin", f"{name}.npy")
+        depth = finder.find(depths, *pfm, f"{name}_init.pfm", *colmap, *others)
+        confidence = confidences and finder.find(confidences, *pfm, *others)
         if depth and confidences and not confidence:
             raise ElasticMVSError(f"{confidences}: holds no map for {name}")
         if depth:
@@ -97,9 +98,13 @@ def find_maps(listing: list[Listed], depths: Path, confidences: Path | None) -> 
     return files
 
 
+def is_cam_file(path: Path) -> bool:
+    return path.name.lower().endswith(CAM_SUFFIX)
+
+
 def with_map(entry: Listed, path: Path) -> Listed:
     """MVSNet and its kin write cameras for the size of their maps, beside photos of another size."""
-    if not entry.camera_file.name.lower().endswith(CAM_SUFFIX):
+    if not is_cam_file(entry.camera_file):
         return entry
     intrinsics, (height, width) = read_cam_file(entry.camera_file).intrinsics, read_depth(path).shape
     describes_map = np.abs(implied_scale(intrinsics, (width, height)) - 1).max() < 0.15
@@ -128,25 +133,16 @@ def sized_to(view: View, path: Path) -> View:
     return replace(view, camera=camera.resized(width, height), depth_range=(0.9 * near, 1.1 * far) if near else None)
 
 
-def read_maps(camera: Camera, mask: Array, depth_path: Path, confidence_path: Path | None) -> DepthMaps:
+def read_maps(view: View, mask: Array, depth_path: Path, confidence_path: Path | None) -> DepthMaps:
     depth = read_depth(depth_path)
+    if depth_path.suffix.lower() == ".bin" and not is_cam_file(view.camera_file):
+        # COLMAP's maps lie half a pixel off its photos. PatchmatchNet uses the format with cameras of its own.
+        depth = shifted_half_a_pixel(depth, 1)
     factors = np.ones((*depth.shape, 3), np.float32)
     if confidence_path:
-        confidence = read_depth(confidence_path)
+        confidence = read_confidence(confidence_path)
         if confidence.max() > 1.01 or not same_shape(confidence.shape, depth.shape):
             raise ElasticMVSError(f"{confidence_path}: is no confidence from 0 to 1 in the shape of {depth_path.name}")
         factors[..., 0] = cv2.resize(confidence, depth.shape[::-1]).clip(0, 1)
     factors[..., 0] *= (depth > 0) & (mask > 0)
-    return DepthMaps(1, depth, normals_of(camera, depth), factors)
-
-
-def normals_of(camera: Camera, depth: Array) -> Array:
-    """From the gentler side's slope of the inverse depth, since the other may cross an edge."""
-    w, slopes = np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0), []
-    for axis in (1, 0):
-        steps = np.diff(w, axis=axis, prepend=np.float32(0), append=np.float32(0))
-        before, after = np.delete(steps, -1, axis), np.delete(steps, 0, axis)
-        slopes.append(np.where(np.abs(before) < np.abs(after), before, after))
-    (fx, fy, cx, cy), (y, x) = camera.pinhole, np.indices(depth.shape, np.float32)
-    away = np.dstack([slopes[0] * fx, slopes[1] * fy, w + slopes[0] * (cx - x) + slopes[1] * (cy - y)])
-    return unit_length(-away * depth[..., None])
+    return DepthMaps(1, depth, normals_of(view.camera, depth), factors)

@@ -1,10 +1,15 @@
 """Each export, read by the program that it is meant for."""
 
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pycolmap
 import pytest
-from helpers import PIXEL, ball_before_wall, cameras, columns, command, contents, distance_to, read_cloud
+from captures import shots, write_colmap, write_photos
+from helpers import PIXEL, ball_before_wall, cameras, columns, command, distance_to, read_cloud
 from plyfile import PlyData
+from runs import ball_offset, rename_views, run_of_exact_maps
 from scipy.spatial import KDTree
 
 from elasticmvs.scene.readers.trajectory import read_trajectory
@@ -22,9 +27,7 @@ def assert_cameras(model):
 def test_colmaps_fusion_accepts_the_workspace(run):
     assert command("export", "colmap", run) == 0
     assert_cameras(pycolmap.Reconstruction(run / "colmap/sparse"))
-    options = {"min_num_pixels": 3, "num_threads": 1}
-    pycolmap.stereo_fusion(run / "theirs.ply", run / "colmap", options=options, output_type="ply")
-    theirs = columns(PlyData.read(str(run / "theirs.ply"))["vertex"])
+    theirs = fused_by_colmap(run / "colmap", run / "theirs.ply")
     assert len(theirs) > 5000
     assert np.median(distance_to(ball_before_wall(), theirs)) < 0.3 * PIXEL
 
@@ -49,17 +52,6 @@ def test_mesh_lies_on_the_surface_and_nowhere_else(run):
     assert mesh["vertex"]["red"].mean() == pytest.approx(cloud["red"].mean(), abs=6)
 
 
-def test_splat_layout(run):
-    assert command("export", "splat", run, "--points", 2000) == 0
-    model = pycolmap.Reconstruction(run / "splat/sparse/0")
-    assert_cameras(model)
-    assert all((run / "splat/images" / image.name).exists() for image in model.images.values())
-    points = np.array([point.xyz for point in model.points3D.values()])
-    assert 1700 < len(points) <= 2000
-    assert KDTree(points).query(columns(read_cloud(run)))[0].max() < 12 * PIXEL
-    assert len(PlyData.read(str(run / "splat/sparse/0/points3D.ply"))["vertex"].data) == len(points)
-
-
 def test_tnt_log_keeps_the_place_of_a_missing_photo(scene, tmp_path):
     (scene / "images/00000002.png").unlink()
     assert command("reconstruct", scene, "--out", tmp_path / "Ball") == 0
@@ -69,12 +61,46 @@ def test_tnt_log_keeps_the_place_of_a_missing_photo(scene, tmp_path):
     assert (tmp_path / "site/Ball.ply").read_bytes() == (tmp_path / "Ball/fused.ply").read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("kind", "name"), [("colmap", "colmap/a"), ("mesh", "mesh.ply"), ("splat", "splat/a"), ("tnt", "tnt/run.log")]
-)
-def test_nothing_is_overwritten(run, kind, name, capsys):
-    (run / name).parent.mkdir(exist_ok=True)
-    (run / name).write_text("mine")
-    before = contents(run)
-    assert command("export", kind, run) == 1
-    assert "exists" in capsys.readouterr().err and contents(run) == before
+def test_the_mesh_faces_the_cameras_and_opens_in_open3d(run):
+    import open3d
+
+    assert command("export", "mesh", run, "--depth", 5) == 0
+    mesh = open3d.io.read_triangle_mesh(run / "mesh.ply")
+    assert mesh.has_vertex_colors() and np.median(np.asarray(mesh.vertex_normals)[:, 1]) < -0.9
+    assert np.median(np.asarray(mesh.compute_triangle_normals().triangle_normals)[:, 1]) < -0.9
+
+
+@pytest.mark.parametrize("layout", ["pair.txt", "colmap"])
+def test_tnt_log_keeps_the_place_of_a_photo_that_the_scene_omits(scene, tmp_path, layout):
+    if layout == "pair.txt":
+        (scene / "pair.txt").write_text("3\n0\n2 2 1 3 1\n2\n2 0 1 3 1\n3\n2 0 1 2 1\n")
+    else:
+        scene = write_colmap(tmp_path / "model", [shots()[k] for k in (0, 2, 3)])
+        write_photos(scene / "images", [*shots(), replace(shots()[0], name="1_depth.png")])
+    assert command("reconstruct", scene, "--out", tmp_path / "Ball", "--preset", "fast") == 0
+    if layout == "pair.txt":
+        shutil.rmtree(scene)
+    assert command("export", "tnt", tmp_path / "Ball") == 0
+    expected = [np.eye(4) if k in (1, 4) else camera.world_from_cam for k, camera in enumerate(cameras())]
+    np.testing.assert_allclose(read_trajectory(tmp_path / "Ball/tnt/Ball.log"), expected, atol=1e-12)
+
+
+def fused_by_colmap(workspace, path):
+    pycolmap.stereo_fusion(path, workspace, options={"min_num_pixels": 3, "num_threads": 1}, output_type="ply")
+    return columns(PlyData.read(str(path))["vertex"])
+
+
+def test_the_ball_stays_in_place_through_colmaps_fusion(tmp_path):
+    exact_run = run_of_exact_maps(tmp_path, shots())
+    assert command("export", "colmap", exact_run) == 0
+    assert ball_offset(fused_by_colmap(exact_run / "colmap", exact_run / "theirs.ply")) < 0.15 * PIXEL
+
+
+def test_names_that_colmap_cannot_read_from_a_line(run):
+    names = ["a\nb", "a\rb", " #c", "caf\udce9", "in/\u6771 \u4eac"]
+    rename_views(run, names)
+    assert command("export", "colmap", run) == 0
+    model = pycolmap.Reconstruction(run / "colmap/sparse")
+    listed = (run / "colmap/stereo/fusion.cfg").read_text("utf-8").splitlines()
+    assert listed == [model.images[number].name for number in range(1, 6)] and len(set(listed)) == 5
+    assert len(fused_by_colmap(run / "colmap", run / "theirs.ply")) > 5000

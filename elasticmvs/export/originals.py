@@ -1,0 +1,29 @@
+"""A run's photos at their full size, from its scene."""
+
+from dataclasses import replace
+
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.run.record import StoredView
+from elasticmvs.scene.listing import Listed, views_of
+from elasticmvs.scene.photos import inspect_photo, load_masked
+from elasticmvs.scene.readers.mvsnet import lens_of
+
+
+def load_original(stored: StoredView) -> tuple[Array, Camera] | None:
+    """The undistorted BGRA photo and its camera. None unless the photo and its mask are there and unchanged."""
+    view, camera = stored.origin, stored.camera
+    if not view or not all(path.is_file() for path in (view.photo, view.mask) if path):
+        return None
+    lens = view.lens or lens_of(camera.intrinsics, (camera.width, camera.height))
+    entry = Listed(view.name, view.photo, view.camera_file, camera.cam_from_world, lens, mask=view.mask)
+    try:
+        today = views_of(entry, view.name, inspect_photo(view.photo), view.levels)[0]
+        if today.digest != view.digest:
+            return None
+        # The run's camera, which may have been corrected, at the size that the reader gives.
+        camera = camera.resized(today.camera.width, today.camera.height)
+        return load_masked(replace(view, camera=camera)), camera
+    except (ElasticMVSError, OSError):
+        return None

@@ -1,0 +1,124 @@
+"""A run as the start for a Gaussian splatting trainer: graphdeco's, gsplat's example, or brush."""
+
+import logging
+import re
+import unicodedata
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from elasticmvs.export.cloud import Cloud, colours_of, plain_vertices
+from elasticmvs.export.originals import load_original
+from elasticmvs.export.replacing import exported_folder
+from elasticmvs.export.sparse_model import distinct, sightings_by_view, write_model
+from elasticmvs.export.visibility import tracks_of
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.geometry.thinning import thinned_to
+from elasticmvs.io.config import read_options
+from elasticmvs.io.images import split_mask, write_image
+from elasticmvs.io.limits import check_image_size
+from elasticmvs.io.ply import columns, write_ply
+from elasticmvs.native.threads import in_order, usable_cores
+from elasticmvs.options import Options
+from elasticmvs.run import folder
+from elasticmvs.run.maps import StoredMaps
+from elasticmvs.run.record import read_views
+from elasticmvs.scene.listing import brief
+
+log = logging.getLogger(__name__)
+
+FACTOR = 4  # gsplat reads images_4/ by default
+LONGEST_TRACK = 6
+THREADS = 4  # each holds several copies of a full-size photo
+
+
+def export_splat(run: Path, out: Path, points: int) -> Path:
+    cloud, maps = Cloud(run), StoredMaps(run, read_views(run / folder.VIEWS))
+    options = read_options(run / folder.CONFIG, Options).fusion
+    stems = distinct([plain_stem(view.name) for view in maps.views])
+    with exported_folder(out) as place:
+        vertices = cloud.sample(20 * points)
+        vertices = vertices[thinned_to(columns(vertices), points)]
+        positions = columns(vertices)
+        tracks = tracks_of(positions, maps, options.max_depth_error, LONGEST_TRACK)
+        cloud.require_seen(int(np.count_nonzero(tracks[:, 0] >= 0)), len(tracks))
+
+        def write_view(index: int) -> tuple[str, Camera, bool]:
+            original = load_original(maps.views[index])
+            photo, camera = original or (stored_photo(maps, index), maps.views[index].camera)
+            target = centred(camera)
+            check_image_size(maps.path("colour", index), target.width, target.height)
+            return write_photo(place, stems[index], reframed(photo, camera, target)), target, bool(original)
+
+        written = in_order(write_view, range(len(stems)), min(usable_cores(), THREADS))
+        names, cameras, is_original = zip(*written, strict=True)
+        drop_cropped_sightings(tracks, positions, cameras)
+        write_model(place / "sparse/0", names, cameras, positions, colours_of(vertices), tracks)
+        write_ply(place / "sparse/0/points3D.ply", [plain_vertices(vertices, False)])
+    if lacking := [view.name for view, found in zip(maps.views, is_original, strict=True) if not found]:
+        cause = (
+            "The originals of %d photos are gone, changed or not on record, so they come from %s at the maps' size: %s"
+        )
+        log.warning(cause, len(lacking), run / "colour", brief(lacking))
+    return out
+
+
+def plain_stem(name: str) -> str:
+    """graphdeco's loader takes only ASCII and may drop folders, and gsplat pairs photos by the order of their names."""
+    letters = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
+    return re.sub(r"[^A-Za-z0-9_-]", "_", letters)[-200:]
+
+
+def stored_photo(maps: StoredMaps, index: int) -> Array:
+    photo = cv2.cvtColor(maps.photo(index), cv2.COLOR_BGR2BGRA)
+    if (mask := maps.mask(index)) is not None:
+        photo[..., 3] = mask
+    return photo
+
+
+def centred(camera: Camera) -> Camera:
+    """The same pose and focal lengths, with no skew, the principal point in the middle, and sides that FACTOR divides.
+
+    graphdeco's trainer ignores the principal point, and gsplat's intrinsics are exact only for such sides. The frame is
+    cropped, unless that would lose over half of a side: then it is padded.
+    """
+    fx, fy, cx, cy = camera.pinhole
+
+    def side(centre: float, size: int, slant: float = 0) -> int:
+        short, long = sorted([centre + 0.5, size - 0.5 - centre])
+        steps = np.floor(2 * (short - slant) / FACTOR + 1e-6) if 3 * short >= long else np.ceil(2 * long / FACTOR)
+        return FACTOR * max(int(steps), 1)
+
+    height = side(cy, camera.height)
+    width = side(cx, camera.width, abs(camera.intrinsics[0, 1]) * height / 2 / fy)
+    intrinsics = np.array([[fx, 0, (width - 1) / 2], [0, fy, (height - 1) / 2], [0, 0, 1]])
+    return Camera(intrinsics, camera.cam_from_world, width, height)
+
+
+def reframed(photo: Array, camera: Camera, target: Camera) -> Array:
+    """A BGRA photo as `target` sees it from the same pose. Masked pixels go first, so that none bleeds into another."""
+    affine, size = (target.intrinsics @ np.linalg.inv(camera.intrinsics))[:2], (target.width, target.height)
+    colour = cv2.warpAffine(split_mask(photo)[0], affine, size, None, cv2.INTER_LANCZOS4, cv2.BORDER_REPLICATE)
+    alpha = cv2.warpAffine(cv2.extractChannel(photo, 3), affine, size)
+    return cv2.merge([colour, cv2.threshold(alpha, 250, 255, cv2.THRESH_BINARY)[1]])
+
+
+def write_photo(place: Path, stem: str, photo: Array) -> str:
+    """Returns its name in images/. graphdeco's trainer takes the mask from the alpha channel, and brush from masks/."""
+    image, mask = split_mask(photo)
+    name = stem + (".jpg" if mask is None else ".png")
+    if mask is not None:
+        image = cv2.merge([image, mask])
+        write_image(place / "masks" / name, mask)
+    write_image(place / "images" / name, image)
+    # As PNG: given JPEGs, gsplat would write a folder of its own into the export.
+    small = cv2.resize(image, None, fx=1 / FACTOR, fy=1 / FACTOR, interpolation=cv2.INTER_AREA)
+    write_image(place / f"images_{FACTOR}/{stem}.png", small)
+    return name
+
+
+def drop_cropped_sightings(tracks: Array, positions: Array, cameras: tuple[Camera, ...]) -> None:
+    for camera, places in zip(cameras, sightings_by_view(tracks.ravel(), len(cameras)), strict=True):
+        tracks.flat[places[~camera.sees(positions[places // tracks.shape[1]])]] = -1

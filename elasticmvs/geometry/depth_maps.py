@@ -1,0 +1,45 @@
+"""Slopes and resampling of depth maps. Both work on w = 1 / depth, which is linear over a plane."""
+
+import numpy as np
+
+from elasticmvs.geometry.arrays import Array, unit_length
+from elasticmvs.geometry.camera import Camera
+
+STEEPEST = 0.1  # change of w per pixel, as a share of w; a larger one is an edge
+SAME_SURFACE = 0.01  # difference between two estimates of w, as a share of it
+
+
+def inverse(values: Array) -> Array:
+    """0 stays 0, for unknown."""
+    inverted: Array = np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+    return inverted
+
+
+def gentler_slopes(w: Array) -> list[Array]:
+    """Along x and y, each from the side where it is gentler, since the other may cross an edge."""
+    slopes = []
+    for axis in (1, 0):
+        steps = np.diff(w, axis=axis, prepend=np.float32(0), append=np.float32(0))
+        before, after = np.delete(steps, -1, axis), np.delete(steps, 0, axis)
+        slopes.append(np.where(np.abs(before) < np.abs(after), before, after))
+    return slopes
+
+
+def normals_of(camera: Camera, depth: Array) -> Array:
+    """(height, width, 3), in the camera's frame and facing it."""
+    slopes = gentler_slopes(w := inverse(depth))
+    (fx, fy, cx, cy), (y, x) = camera.pinhole, np.indices(depth.shape, np.float32)
+    away = np.dstack([slopes[0] * fx, slopes[1] * fy, w + slopes[0] * (cx - x) + slopes[1] * (cy - y)])
+    return unit_length(-away * depth[..., None])
+
+
+def shifted_half_a_pixel(depth: Array, sign: int) -> Array:
+    """Pixel (x, y) of the result holds the depth at (x + sign / 2, y + sign / 2), and 0 where `depth` does.
+
+    That is the mean of the four pixels around it or, at an edge or a hole, the pixel's own plane carried on.
+    """
+    w = inverse(depth)[::sign, ::sign]
+    carried = w + sum(np.where(np.abs(slope) < STEEPEST * w, slope / 2, 0) for slope in gentler_slopes(w))
+    padded = np.pad(w, (0, 1))
+    mean = (w + padded[1:, :-1] + padded[:-1, 1:] + padded[1:, 1:]) / 4
+    return inverse(np.where(np.abs(mean - carried) < SAME_SURFACE * w, mean, carried))[::sign, ::sign]

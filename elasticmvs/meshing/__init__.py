@@ -1,0 +1,1 @@
+"""From points to a surface. Arrays in, arrays out."""
