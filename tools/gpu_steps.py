@@ -18,7 +18,7 @@ from elasticmvs.native.self_check import MAX_MISMATCH, compare_kernels
 from elasticmvs.native.threads import usable_cores
 from elasticmvs.synthetic.scenes import cameras_on_arc, demo_world, write_scene
 
-SIZES = (75, 58), (1031, 521)  # pixels; the larger takes several launches per kernel
+SIZES = (75, 58), (1031, 521)  # pixels; the larger takes several launches of a per-pixel kernel
 NEAR = 3.0  # the CPU cloud's median spacing; a point this close to the other cloud is in both
 MIN_SHARED = 0.95  # share of each cloud's points
 
