@@ -1,38 +1,41 @@
-"""The stages in order: scene, parts, stereo, fusion, export."""
+"""The stages in order: scene, parts, stereo, fusion, report."""
 
 import logging
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from elasticmvs.errors import ElasticMVSError, require_libraries
+from elasticmvs.export.report import write_report
+from elasticmvs.fusion.fuse import why_empty
 from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.io.config import read_options
-from elasticmvs.io.limits import bytes_of
 from elasticmvs.io.progress import Progress, silent
 from elasticmvs.native.backend import Device
-from elasticmvs.native.devices import choose_backend
-from elasticmvs.native.threads import single_threaded_libraries, usable_cores
 from elasticmvs.options import Options
-from elasticmvs.parts.embedder import parts_of
-from elasticmvs.parts.weights import named_weights
+from elasticmvs.parts.embedder import Embed, Embedder, checked
+from elasticmvs.parts.weights import Weights, named_weights
 from elasticmvs.run import folder
-from elasticmvs.run.depth_stage import make_maps, stereo_key
-from elasticmvs.run.finish import finish, new_summary
 from elasticmvs.run.foreign import import_maps
+from elasticmvs.run.fusion_stages import write_cloud
+from elasticmvs.run.graph import digest_of, known_as
+from elasticmvs.run.inputs import Inputs
+from elasticmvs.run.job import Job, job_in
 from elasticmvs.run.maps import StoredMaps
+from elasticmvs.run.publish import publish
+from elasticmvs.run.range_stages import notes_on_stated_ranges, with_grown_ranges
 from elasticmvs.run.record import read_views
-from elasticmvs.run.resources import fit_memory
+from elasticmvs.run.resources import check_disk, fit_memory
 from elasticmvs.run.resume import Finished
-from elasticmvs.run.summary import Summary
+from elasticmvs.run.scheduler import Scheduler
+from elasticmvs.run.stereo_stages import StereoStages
+from elasticmvs.run.summary import Summary, peak_memory_mb
 from elasticmvs.run.team import ALONE, Team
-from elasticmvs.run.workspace import Workspace, key_of
 from elasticmvs.scene.prepare import prepare_scene
 from elasticmvs.scene.readers.recognise import read_scene
-from elasticmvs.scene.view import Scene
-from elasticmvs.stereo.inputs import Embed, Parts
+from elasticmvs.scene.view import Scene, View
 
 log = logging.getLogger(__name__)
 
@@ -50,34 +53,26 @@ def reconstruct(
 
     What an earlier or a stopped run left in `out` is used where it still holds. `embed` stands in for the network.
     """
-    out, options = Path(out), (options or Options()).resolved()
-    weights = None if embed else named_weights(options.parts)
-    if options.adapt:
-        require_libraries("--adapt", "train", "torch")
-        if embed:
-            raise ElasticMVSError("adapt tunes the parts network, but embed stands in for it")
-    with working_in(out, options, progress, team) as space:
-        earlier = Finished.read(out)
-        space.scratch.earlier_facts = earlier.facts
-        with space.stage("scene"):
-            posed = team.decide(lambda: open_scene(Path(scene), out, options, space))
-        cameras, stored_pixels = [view.camera for view in posed.views], max(view.stored_pixels for view in posed.views)
-        fit_memory(space, cameras, stored_pixels, options.stereo, options.max_memory)
-        parts = Parts(embed, uuid.uuid4().hex) if embed else parts_of(weights, space.backend) if weights else None
+    options = (options or Options()).resolved()
+    network = network_for(options, embed)
+    with job_in(Path(out), options, progress, team) as job:
+        scheduler = job.scheduler
+        with scheduler.timing("scene"):
+            posed = scheduler.once(lambda: open_scene(Path(scene), options, job))
+        fit_memory(scheduler, posed.views, options.stereo, options.max_memory)
 
-        inputs = stereo_key(posed.views, parts, options)
-        if team.decide(lambda: earlier.inputs == inputs and all(earlier.key(out, name) for name in earlier.maps)):
+        with scheduler.timing("stereo"):
+            stereo = plan_stereo(posed.views, network, options, scheduler)
+            maps, digests = stereo.store_maps(job.map_shelf())
+        summary = replace(job.summary_of(maps, posed.left_out), poses_corrected=stereo.moved_poses, notes=stereo.notes)
+
+        if not maps.staged:
             log.info("The depth maps are up to date")
-            if done := team.decide(lambda: folder.summary_if_fused(out, options.fusion, posed.left_out)):
-                team.decide(lambda: folder.clear(space.scratch.folder))
-                return replace(done, seconds=space.seconds)
-            return fuse_stored(out, options, space, posed.left_out)
-        with space.stage("stereo"):
-            maps, keys, moved_poses = make_maps(posed.views, parts, options, out, earlier, space)
-        made_from = Finished.of(inputs, maps, keys, space.scratch.facts)
-        return finish(
-            maps, key_of(keys), options, new_summary(maps, posed.left_out, space, moved_poses), made_from, space
-        )
+            if done := scheduler.once(lambda: job.summary_if_fused(options.fusion, posed.left_out)):
+                job.clear()
+                return done
+            summary = replace(summary, seconds=scheduler.once(job.earlier_seconds))
+        return fuse_and_publish(job, maps, options, summary, Finished(digests, facts=job.store.fact_files.used))
 
 
 def fuse(
@@ -93,21 +88,15 @@ def fuse(
     """Fuses a finished run's maps again, by default with its own options, and replaces its cloud."""
     run = Path(run)
     folder.read_record(run)
-    with working_in(run, Options(device=device, threads=threads, max_memory=max_memory), progress, team) as space:
-        # Apart from the files of a stopped reconstruction, which must stay.
-        space.scratch.folder /= "fuse"
-        stored = read_options(run / folder.CONFIG, Options)
-        fit_memory(
-            space,
-            [view.camera for view in read_views(run / folder.VIEWS)],
-            0,
-            replace(stored.stereo, sources=1),
-            max_memory,
-        )
-        try:
-            return fuse_stored(run, replace(stored, fusion=options or stored.fusion), space)
-        finally:
-            space.scratch.discard(".")
+    with job_in(run, Options(device=device, threads=threads, max_memory=max_memory), progress, team, False) as job:
+        stored, before = read_options(run / folder.CONFIG, Options), folder.stored_summary(run)
+        maps = StoredMaps(run, read_views(run / folder.VIEWS))
+        job.scheduler.once(lambda: job.earlier.check_maps(view.name for view in maps.views))
+        fit_memory(job.scheduler, maps.views, replace(stored.stereo, sources=1), max_memory)
+        kept = {name: vars(before)[name] for name in ("seconds", "poses_corrected", "notes")}
+        summary = replace(job.summary_of(maps, before.left_out), **kept)
+        stored = replace(stored, fusion=options or stored.fusion)
+        return fuse_and_publish(job, maps, stored, summary, job.earlier.finished)
 
 
 def fuse_depth_maps(
@@ -120,38 +109,74 @@ def fuse_depth_maps(
     confidence: str | Path | None = None,
 ) -> Summary:
     """Fuses the maps that another method wrote for a scene, into a run folder. Their folders are looked for in it."""
-    out, options = Path(out), options or Options()
-    with working_in(out, options, progress, ALONE) as space:
-        space.scratch.folder /= "fuse"
-        try:
-            with space.stage("scene"):
-                folders = [Path(given) if given else None for given in (depth, confidence)]
-                maps, left_out = import_maps(Path(scene), folders[0], folders[1], out, options, space)
-            return finish(maps, uuid.uuid4().hex, options, new_summary(maps, left_out, space), Finished(), space)
-        finally:
-            space.scratch.discard(".")
+    options = options or Options()
+    with job_in(Path(out), options, progress, ALONE, resumes=False) as job:
+        with job.scheduler.timing("scene"):
+            folders = [Path(given) if given else None for given in (depth, confidence)]
+            maps, left_out = import_maps(Path(scene), folders[0], folders[1], options, job)
+        return fuse_and_publish(job, maps, options, job.summary_of(maps, left_out), Finished())
 
 
-def open_scene(scene: Path, out: Path, options: Options, space: Workspace) -> Scene:
-    folder.check_free(out, [])  # before structure from motion, which may take hours
-    found = read_scene(scene, space.reading)
-    folder.check_free(out, [view.name for view in found.views])
-    return prepare_scene(found, options.max_size, space.reading)
+def network_for(options: Options, embed: Embed | None) -> Weights | Embed | None:
+    if options.adapt:
+        require_libraries("--adapt", "train", "torch")
+        if embed:
+            raise ElasticMVSError("adapt tunes the parts network, but embed stands in for it")
+    return named_weights(options.parts) if embed is None else checked(embed)
 
 
-def fuse_stored(run: Path, options: Options, space: Workspace, left_out: tuple[str, ...] | None = None) -> Summary:
-    earlier, maps = folder.stored_summary(run), StoredMaps(run, read_views(run / folder.VIEWS))
-    begun = new_summary(maps, earlier.left_out if left_out is None else left_out, space, earlier.poses_corrected)
-    begun = replace(begun, seconds=earlier.seconds)
-    summary = finish(maps, space.team.decide(lambda: uuid.uuid4().hex), options, begun, Finished.read(run), space)
-    return replace(summary, seconds=space.seconds)
+def open_scene(scene: Path, options: Options, job: Job) -> Scene:
+    job.earlier.check_free([])  # before structure from motion, which may take hours
+    found = read_scene(scene, job.reading)
+    job.earlier.check_free(view.name for view in found.views)
+    posed = prepare_scene(found, options.max_size, job.reading)
+    cameras = [view.camera for view in posed.views]
+    job.scheduler.remember((cameras, options.stereo), lambda: check_disk(job.store.folder, cameras, options.stereo))
+    return posed
 
 
-@contextmanager
-def working_in(out: Path, options: Options, progress: Progress, team: Team) -> Iterator[Workspace]:
-    backend = choose_backend(options.device, options.threads or max(usable_cores() // team.on_this_machine, 1))
-    if bytes_of(options.max_memory):
-        backend.in_flight = 1  # until the photos' size is known
-    with ExitStack() as stack, single_threaded_libraries():
-        team.decide(lambda: stack.enter_context(folder.locked(out)))
-        yield Workspace(out / folder.WORK, backend, progress, team)
+def plan_stereo(
+    views: Sequence[View],
+    network: Weights | Embed | None,
+    options: Options,
+    scheduler: Scheduler,
+    depth_priors: Sequence[Array | None] | None = None,
+) -> StereoStages:
+    inputs = Inputs(views, scheduler)
+    embed: Embed | None = None
+    if isinstance(network, dict):
+        embed = known_as(digest_of(network), Embedder(network, scheduler.backend))
+    elif network:  # nothing tells when a user's function has changed, so its results are never used again
+        embed = known_as(scheduler.once(lambda: uuid.uuid4().hex), network)
+    stereo = StereoStages(with_grown_ranges(views, inputs), inputs, embed, options.stereo, options.seed, depth_priors)
+    stereo.notes += notes_on_stated_ranges(views, inputs)
+    if options.adapt and isinstance(network, dict):
+        from elasticmvs.training.adapt import adapt
+
+        adapt(network, stereo)
+    return stereo
+
+
+def fuse_and_publish(job: Job, maps: StoredMaps, options: Options, summary: Summary, made_from: Finished) -> Summary:
+    """Raises if no point is left. The maps are then published for `fuse`, but not in place of an earlier cloud."""
+    scheduler, staged = job.scheduler, job.store.folder / "staged"
+    points, tallies = write_cloud(staged / folder.CLOUD, maps, digest_of(made_from.maps), options.fusion, scheduler)
+
+    def so_far() -> Summary:
+        seconds = summary.seconds | {name: spent for name, spent in scheduler.seconds.items() if name not in kept}
+        return replace(summary, points=points, seconds=seconds, peak_memory_mb=peak_memory_mb())
+
+    def report_and_publish() -> Summary:
+        empty = None if points else ElasticMVSError(f"{job.out}: no points: {why_empty(tallies, options.fusion)}")
+        if empty and (job.out / folder.CLOUD).exists():
+            raise empty
+        with scheduler.timing("report"):
+            write_report(staged / folder.REPORT, staged / folder.CLOUD, maps, tallies, so_far())
+        publish(staged, maps, options, done := so_far(), made_from)
+        job.clear()
+        if empty:
+            raise empty
+        return replace(done, seconds=scheduler.seconds)
+
+    kept = set(summary.seconds) - {"fusion", "report"}  # the times of the run that made the maps
+    return scheduler.once(report_and_publish)

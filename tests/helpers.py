@@ -7,9 +7,17 @@ import numpy as np
 import pytest
 from plyfile import PlyData
 
+from elasticmvs import StereoOptions
 from elasticmvs.cli.main import main
 from elasticmvs.native.backend import cpu_backend
-from elasticmvs.run.workspace import Workspace
+from elasticmvs.run.graph import known_as
+from elasticmvs.run.inputs import Inputs
+from elasticmvs.run.scheduler import Scheduler
+from elasticmvs.run.stereo_stages import StereoStages
+from elasticmvs.run.store import MemoryStore
+from elasticmvs.scene.prepare import prepare_scene
+from elasticmvs.scene.readers.mvsnet import read_mvsnet_scene
+from elasticmvs.scene.reading import Reading
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World, look_at
 from elasticmvs.synthetic.shapes import Box, Sphere, rotation
@@ -44,8 +52,11 @@ def distance_to(world, points):
     return np.abs([shape.distance(points) for shape, _ in world.things]).min(0)
 
 
-def workspace(folder, backend=None):
-    return Workspace(folder, backend or cpu_backend(2))
+def stereo_of(folder, embed=None, backend=None):
+    """The default stages for an MVSNet scene, with their work in memory."""
+    views = prepare_scene(read_mvsnet_scene(folder), 2048, Reading()).views
+    inputs = Inputs(views, Scheduler(MemoryStore(), backend or cpu_backend(2)))
+    return StereoStages(views, inputs, embed and known_as("", embed), StereoOptions().filled_from("default"), 0)
 
 
 def command(*words):

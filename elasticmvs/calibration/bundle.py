@@ -1,23 +1,14 @@
 """One view's share of a bundle adjustment. Each point stays on the ray of the view that it belongs to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from elasticmvs.calibration.tracks import Tracks
 from elasticmvs.geometry.arrays import Array, dot
 from elasticmvs.geometry.camera import Camera
 
 OUTLIER = 2.0  # standard deviations at which a sighting has half its weight
-
-
-@dataclass(frozen=True, eq=False)
-class Tracks:
-    """Points of one view, and where its sources see them."""
-
-    sources: tuple[int, ...]
-    points: Array  # (n, 3): x, y and inverse depth
-    sightings: Array  # (n, sources, 5): x, y, and the xx, xy and yy of their information; zeros where unseen
 
 
 def cross_matrices(vectors: Array) -> Array:
@@ -31,7 +22,7 @@ class Bundle:
     """One view's tracks under trial poses."""
 
     def __init__(self, camera: Camera, sources: Sequence[Camera], tracks: Tracks) -> None:
-        x, y, xx, xy, yy = np.moveaxis(tracks.sightings.astype(float), -1, 0)
+        x, y, xx, xy, yy = np.moveaxis(tracks.observations.astype(float), -1, 0)
         self.seen = np.stack([x, y], -1)
         first = np.sqrt(xx)
         mixed = xy / (first + 1e-30)

@@ -1,12 +1,13 @@
 """Corrects poses that are slightly wrong, as those of a phone's or a headset's tracking are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from elasticmvs.calibration.bundle import Bundle, Tracks, cross_matrices
+from elasticmvs.calibration.bundle import Bundle, cross_matrices
+from elasticmvs.calibration.tracks import Tracks
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
 
@@ -20,11 +21,11 @@ TOLERATED_PIXELS, TOLERATED_CELLS = 0.6, 0.15  # the offset that four pairs of v
 def epipolar_offsets(camera: Camera, sources: Sequence[Camera], tracks: Tracks) -> list[float]:
     """Per source that shares enough points: by how many pixels they lie off their epipolar lines, all to one side."""
     offsets = []
-    for other, sightings in zip(sources, np.moveaxis(tracks.sightings, 1, 0), strict=True):
-        seen, transfer = sightings[:, 2] > 0, camera.transfer_to(other)
+    for other, observations in zip(sources, np.moveaxis(tracks.observations, 1, 0), strict=True):
+        seen, transfer = observations[:, 2] > 0, camera.transfer_to(other)
         if seen.sum() < LEAST_SIGHTINGS:
             continue
-        x, y, xx, xy, yy = sightings[seen].T
+        x, y, xx, xy, yy = observations[seen].T
         a, b, c = (tracks.points[seen, :2] @ transfer[:, :2].T + transfer[:, 2]).dot(cross_matrices(transfer[:, 3]).T).T
         norm = np.hypot(a, b) + 1e-300
         distances = (a * x + b * y + c) / norm
@@ -33,7 +34,7 @@ def epipolar_offsets(camera: Camera, sources: Sequence[Camera], tracks: Tracks) 
         weights = np.abs(certainty[order]).cumsum()
         low, middle, high = distances[order[weights.searchsorted(weights[-1] * np.array([0.25, 0.5, 0.75]))]]
         # Chance matches scatter widely, and their median strays too.
-        offsets.append(max(abs(float(middle)) - 3 * float(high - low) / np.sqrt(seen.sum()), 0.0))
+        offsets.append(round(max(abs(float(middle)) - 3 * float(high - low) / np.sqrt(seen.sum()), 0.0), 3))
     return offsets
 
 
@@ -48,7 +49,9 @@ def corrected(camera: Camera, correction: Array) -> Camera:
     return replace(camera, cam_from_world=motion @ camera.cam_from_world)
 
 
-def adjust(given: Sequence[Camera], start: Array, tracks_of: Callable[[int], Tracks]) -> Array:
+def adjust(
+    given: Sequence[Camera], start: Array, sources: Sequence[Sequence[int]], tracked: Sequence[Tracks]
+) -> list[list[float]]:
     """Better corrections (views, 6) of the given poses than those in `start`."""
     from scipy import sparse
     from scipy.sparse.linalg import spsolve
@@ -58,11 +61,11 @@ def adjust(given: Sequence[Camera], start: Array, tracks_of: Callable[[int], Tra
         cameras = list(map(corrected, given, corrections))
         gradient, blocks, depths = np.zeros(size), [], np.zeros(len(given))
         for index, camera in enumerate(cameras):
-            tracks = tracks_of(index)
+            tracks = tracked[index]
             if not len(tracks.points):
                 continue
-            matrix, own = Bundle(camera, [cameras[source] for source in tracks.sources], tracks).equations()
-            places = (6 * np.array([index, *tracks.sources])[:, None] + np.arange(6)).ravel()
+            matrix, own = Bundle(camera, [cameras[source] for source in sources[index]], tracks).equations()
+            places = (6 * np.array([index, *sources[index]])[:, None] + np.arange(6)).ravel()
             blocks.append((matrix.ravel(), places.repeat(len(places)), np.tile(places, len(places))))
             gradient[places] += own
             depths[index] = 1 / np.median(tracks.points[:, 2])
@@ -75,4 +78,4 @@ def adjust(given: Sequence[Camera], start: Array, tracks_of: Callable[[int], Tra
         normal = sparse.csc_array((values * sigmas[rows] * sigmas[columns], (rows, columns)), shape=(size, size))
         step = spsolve(normal + sparse.identity(size, format="csc"), -gradient * sigmas - corrections.ravel() / sigmas)
         corrections = corrections + (step * sigmas).reshape(-1, 6)
-    return corrections
+    return list(corrections.tolist())

@@ -5,14 +5,15 @@ bends the depth.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.geometry.camera import Camera
-from elasticmvs.native.structs import Grid
-from elasticmvs.scene.view import View
-from elasticmvs.stereo.selection import lattice, visible
+from elasticmvs.native.backend import Backend
+from elasticmvs.native.structs import TEXELS_PER_GREY, Grid
+from elasticmvs.stereo.pyramid import Level, build_level
+from elasticmvs.stereo.selection import CoarseView, lattice, visible
 
 Vignetting = tuple[float, float]
 """The log of the brightness is [0] r^2 + [1] r^4, where r is 1 in a corner."""
@@ -44,20 +45,23 @@ def evening_gains(vignetting: Vignetting, width: int, height: int) -> Array:
     return gains
 
 
-def compare(
-    views: Sequence[View], nodes: Sequence[Array], node_step: int, greys: Sequence[Array], step: int
-) -> list[Array]:
-    """The first view against each other one. A shared point's row is its log ratio, its log sum, and the two terms."""
-    points, matched = lattice(views[0], nodes[0], node_step)
+def evened_level(image: Array, step: int, vignetting: Vignetting, backend: Backend) -> Level:
+    return build_level(image, step, backend, None if vignetting == NONE else partial(evening_gains, vignetting))
 
-    def look(camera: Camera, planes: Array, grey: Array) -> tuple[Array, Array, Array]:
+
+def compare(views: Sequence[CoarseView], levels: Sequence[Level], backend: Backend) -> list[Array]:
+    """The first view against each other one. A shared point's row is its log ratio, its log sum, and the two terms."""
+    points, matched = lattice(views[0])
+
+    def look(view: CoarseView, level: Level) -> tuple[Array, Array, Array]:
+        camera, grey = view.camera, backend.download(level.texels.values)[..., 0] / TEXELS_PER_GREY
         pixels = camera.project(points)[0].clip(0, [camera.width - 1, camera.height - 1])
-        values = Grid(grey, step).at(*pixels.T)
+        values = Grid(grey, level.texels.step).at(*pixels.T)
         usable = matched & (values > USABLE_GREYS[0]) & (values < USABLE_GREYS[1])
         radii = squared_radius(pixels[:, 0], pixels[:, 1], camera.width, camera.height)
-        return usable & visible(points, matched, camera, planes, node_step), np.log(values + 1), radii
+        return usable & visible(points, matched, view), np.log(values + 1), radii
 
-    (own_seen, own_log, own_radii), *others = map(look, [view.camera for view in views], nodes, greys)
+    (own_seen, own_log, own_radii), *others = map(look, views, levels)
     return [
         np.column_stack([own_log - log, own_log + log, own_radii - radii, own_radii**2 - radii**2])[own_seen & seen]
         for seen, log, radii in others
@@ -91,9 +95,9 @@ def robust_fit(pairs: Sequence[Array], unknowns: int) -> tuple[Array, float]:
     return found, typical
 
 
-def fit(pairs: Sequence[Array]) -> Vignetting:
+def fit(compared: Sequence[Sequence[Array]]) -> Vignetting:
     """From what `compare` gives. It is rounded, so that a small change of the scene does not redo every view."""
-    pairs = [pair for pair in pairs if len(pair) >= LEAST_SHARED]
+    pairs = [pair for group in compared for pair in group if len(pair) >= LEAST_SHARED]
     if not pairs:
         return NONE
     (found, error), (_, error_without) = robust_fit(pairs, 2), robust_fit(pairs, 0)

@@ -125,7 +125,7 @@ def describe(summary: Summary) -> str:
     ]
     if summary.left_out:
         lines.append(f"Left out: {', '.join(summary.left_out)}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *summary.notes])
 
 
 def table_of(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> str:

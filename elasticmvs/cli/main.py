@@ -9,7 +9,7 @@ from elasticmvs.cli.console import reporting
 from elasticmvs.cli.interrupt import INTERRUPTED, prompt_interrupts
 from elasticmvs.cli.parsers import PlainParser
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.run.workspace import VERSION
+from elasticmvs.run.graph import VERSION
 
 # Each is the function of its name in a module of this package, which is imported only when it runs.
 COMMANDS = {

@@ -82,6 +82,8 @@ def sections(cloud: Path, maps: StoredMaps, tallies: Sequence[Tally], summary: S
     if summary.poses_corrected:
         yield "<p>The poses were slightly wrong, and were corrected. views.json holds the new ones.</p>"
 
+    yield from (f'<p class="advice">{escape(note)}</p>' for note in summary.notes)
+
     rows = [(name, f"{seconds:.1f} s") for name, seconds in summary.seconds.items()]
     rows += [
         ("total", f"{sum(summary.seconds.values()):.1f} s"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from elasticmvs.errors import ElasticMVSError, require_between
 from elasticmvs.native.structs import MAX_SOURCES
+from elasticmvs.stereo.maps import SAME_SURFACE
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class FusionOptions:
     min_views: int = 2
     min_support: float = 0.6
     max_reprojection: float = 2.5
-    max_depth_error: float = 0.012
+    max_depth_error: float = SAME_SURFACE
     min_angle: float = 1.0
     crop: tuple[float, float, float, float, float, float] | None = None
 

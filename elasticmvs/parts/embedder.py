@@ -1,18 +1,32 @@
 """Runs the network on the native kernels: no torch to install or import, and one result for any thread count."""
 
-import hashlib
 import math
+from collections.abc import Callable
 
 import cv2
 import numpy as np
 
-from elasticmvs.geometry.arrays import Array, DeviceArray, unit_length
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array, DeviceArray, as_array, length, unit_length
 from elasticmvs.native.backend import Backend
-from elasticmvs.native.structs import Convolution
+from elasticmvs.native.structs import Convolution, Grid
 from elasticmvs.parts.architecture import LAYERS, WIDTHS, forward, network_input
 from elasticmvs.parts.weights import Weights
-from elasticmvs.stereo.inputs import Parts
-from elasticmvs.stereo.pyramid import part_step
+
+Embed = Callable[[Array], tuple[Array, int]]
+"""From a photo to unit vectors (rows, columns, 8), and the pixels between them."""
+
+DIMENSIONS = 8
+HALVED_FROM = 256  # pixels; a longer photo is halved for the network
+LONGEST_SIDE = 512  # pixels; and halved again until it is no longer than this
+
+
+def part_step(long_side: int) -> int:
+    """The step of the level that parts are found on. They are large, and their edges are restored from colour."""
+    step = 1
+    while long_side > step * (HALVED_FROM if step == 1 else LONGEST_SIDE):
+        step *= 2
+    return step
 
 
 def reduced_photo(photo: Array, least_step: int = 1) -> tuple[Array, int]:
@@ -55,6 +69,33 @@ class Embedder:
         return output
 
 
-def parts_of(weights: Weights, backend: Backend) -> Parts:
-    digest = hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights)))
-    return Parts(Embedder(weights, backend), digest.hexdigest())
+def checked(embed: Embed) -> Embed:
+    """A user's function, with its result turned into NumPy's and held against the contract."""
+
+    def embed_and_check(photo: Array) -> tuple[Array, int]:
+        result, (height, width) = embed(photo), photo.shape[:2]
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise ElasticMVSError(f"embed returned a {type(result).__name__}, not a pair of the vectors and their step")
+        vectors, step = as_array("embed's vectors", result[0]), result[1]
+        if not isinstance(step, int | float | np.number) or step not in range(1, 4097):
+            raise ElasticMVSError(f"embed returned the step {step!r}, not a whole number of pixels from 1 to 4096")
+        size = math.ceil(height / step), math.ceil(width / step)
+        if (
+            vectors.shape[2:] != (DIMENSIONS,)
+            or min(vectors.shape) < 2
+            or np.abs(np.subtract(vectors.shape[:2], size)).max() > 1
+        ):
+            wanted = f"a {width}x{height} photo at step {step} needs {(*size, DIMENSIONS)}"
+            raise ElasticMVSError(f"embed returned vectors of shape {vectors.shape}, but {wanted}")
+        vectors = np.ascontiguousarray(vectors, np.float32)
+        if not (length(vectors) < 1.1).all():
+            raise ElasticMVSError("embed returned vectors that hold NaN or are longer than 1; normalise them")
+        return vectors, int(step)
+
+    return embed_and_check
+
+
+def embedding_of(embed: Embed, image: Array, backend: Backend) -> Grid:
+    """That of a BGRA photo, as the kernels read it: 128 + 127 z in bytes."""
+    vectors, step = embed(cv2.cvtColor(image, cv2.COLOR_BGRA2BGR))
+    return Grid(backend.upload(cv2.convertScaleAbs(vectors, alpha=127, beta=128)), step)

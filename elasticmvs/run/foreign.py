@@ -13,11 +13,11 @@ from elasticmvs.geometry.depth_maps import normals_of, shifted_half_a_pixel
 from elasticmvs.io.files import Finder, child
 from elasticmvs.io.maps import read_confidence, read_depth
 from elasticmvs.options import Options
-from elasticmvs.run import folder
-from elasticmvs.run.maps import StoredMaps, write_maps
-from elasticmvs.run.record import StoredView
+from elasticmvs.run.graph import Step, later
+from elasticmvs.run.job import Job
+from elasticmvs.run.map_shelf import ViewMaps
+from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.resources import fit_memory
-from elasticmvs.run.workspace import Workspace
 from elasticmvs.scene.lens import Lens
 from elasticmvs.scene.listing import Listed, assemble, brief, view_names
 from elasticmvs.scene.photos import Stored, load_masked, same_shape
@@ -34,7 +34,7 @@ DEPTH_FOLDERS = ("depth_est", "stereo/depth_maps", "depth", "depths", "depths_mv
 
 
 def import_maps(
-    scene: Path, depths: Path | None, confidences: Path | None, out: Path, options: Options, space: Workspace
+    scene: Path, depths: Path | None, confidences: Path | None, options: Options, job: Job
 ) -> tuple[StoredMaps, tuple[str, ...]]:
     """The maps, staged as those of a run, and the names of the views that are left out."""
     for given in (scene, depths, confidences):
@@ -47,7 +47,7 @@ def import_maps(
         )
     files = find_maps(found[0], depths, confidences or child(depths.parent, "confidence", "confidences"))
     listing = [with_map(entry, files[name][0]) if name in files else entry for entry, name in named(found[0])]
-    posed = assemble(scene, listing, space.backend.in_flight, found[1])
+    posed = assemble(scene, listing, job.reading.in_flight, found[1])
     views = [
         sized_to(view, files[view.name][0]) if view.name in files else replace(view, depth_range=None)
         for view in posed.views
@@ -55,20 +55,16 @@ def import_maps(
     if sum(bool(view.depth_range) for view in views) < 2:
         raise ElasticMVSError(f"{depths}: fewer than two maps hold any depth")
     posed = without_lonely_views(replace(posed, views=tuple(with_sources(views))))
-    folder.check_free(out, [view.name for view in posed.views])
-    cameras, stored_pixels = [view.camera for view in posed.views], max(view.stored_pixels for view in posed.views)
-    fit_memory(space, cameras, stored_pixels, options.stereo, options.max_memory)
+    job.earlier.check_free(view.name for view in posed.views)
+    fit_memory(job.scheduler, posed.views, options.stereo, options.max_memory)
 
-    space.scratch.discard("maps")
-    staged = {index: space.scratch.path("maps", str(index)) for index in range(len(posed.views))}
-
-    def stage(index: int) -> None:
+    def read(index: int) -> ViewMaps:
         view = posed.views[index]
         photo = load_masked(view)
-        write_maps(staged[index], read_maps(view, photo[..., 3], *files[view.name]), photo, None)
+        return ViewMaps(read_maps(view, photo[..., 3], *files[view.name]), photo)
 
-    space.each(stage, list(staged), lambda done: space.progress("Reading depth maps", done))
-    return StoredMaps(out, list(map(StoredView.of, posed.views)), staged), posed.left_out
+    step = Step("scene", "Reading depth maps")
+    return job.map_shelf().fill(posed.views, lambda k: later(read, k), step, job.scheduler)[0], posed.left_out
 
 
 def named(listing: list[Listed]) -> list[tuple[Listed, str]]:

@@ -27,8 +27,6 @@ SUFFIXES = {
 }
 OPTIONAL = ("mask",)  # only a view with masked pixels has one
 
-KNOWN_FROM = 0.01  # a depth of lower confidence is a guess, and is stored as unknown
-
 
 def map_path(kind: str, name: str) -> Path:
     return Path(kind, name + SUFFIXES[kind])
@@ -43,7 +41,7 @@ def as_bytes(values: Array, low: float) -> Array:
 def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None) -> None:
     """Stages one view's files, as a folder that appears whole. `photo` is BGRA; no file shows a pixel of alpha 0."""
     confidence, normals, factors = maps.confidence, as_bytes(maps.normals, low=-1), as_bytes(maps.factors, low=0)
-    depth = np.where(confidence >= KNOWN_FROM, maps.depth, np.float32(0))
+    depth = maps.known_depth(confidence)
     colour, mask = split_mask(photo)
     with appearing_whole(folder) as unfinished:
         if mask is not None:

@@ -8,7 +8,9 @@ from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.io.limits import bytes_of
 from elasticmvs.native.structs import MAX_SOURCES
-from elasticmvs.run.workspace import Workspace
+from elasticmvs.run.record import StoredView
+from elasticmvs.run.scheduler import Scheduler
+from elasticmvs.scene.view import View
 from elasticmvs.stereo.options import StereoOptions
 
 AIMED_AT = 2_500_000_000  # bytes, where no limit is given
@@ -19,11 +21,10 @@ BASE, PER_VIEW = 190_000_000, 30_000_000
 OWN_PER_PIXEL, FUSION_PER_PIXEL, DECODING_PER_PIXEL, DISK_PER_PIXEL = 70, 60, 14, 24
 
 
-def fit_memory(
-    space: Workspace, cameras: Sequence[Camera], stored_pixels: int, stereo: StereoOptions, limit: str
-) -> None:
+def fit_memory(scheduler: Scheduler, views: Sequence[View | StoredView], stereo: StereoOptions, limit: str) -> None:
     """Sets how many views are under way at once, and the size of the cache. Neither changes the result."""
-    pixels, others = max(camera.width * camera.height for camera in cameras), min(len(cameras) - 1, MAX_SOURCES)
+    stored_pixels = max(view.stored_pixels if isinstance(view, View) else 0 for view in views)
+    pixels, others = max(view.camera.width * view.camera.height for view in views), min(len(views) - 1, MAX_SOURCES)
     per_source = 8 + 16 // (stereo.spacing or 1) ** 2  # a photo and its planes
     per_pixel = max(OWN_PER_PIXEL + per_source * min(stereo.sources or 0, others), FUSION_PER_PIXEL + 8 * others)
     per_view = PER_VIEW + max(per_pixel * pixels, DECODING_PER_PIXEL * stored_pixels)
@@ -34,13 +35,13 @@ def fit_memory(
             f"max_memory is {limit}, which is too little for photos of {pixels / 1e6:.1f} megapixels: {advice}"
         )
     spare = (allowed or AIMED_AT) - BASE
-    space.backend.in_flight = max(min(space.backend.threads, MOST_IN_FLIGHT, spare // per_view), 1)
-    cache = min(spare - space.backend.in_flight * per_view, CACHED_VIEWS * per_source * pixels)
-    space.scratch.resize(max(cache, 1))
+    scheduler.backend.in_flight = max(min(scheduler.backend.threads, MOST_IN_FLIGHT, spare // per_view), 1)
+    cache = min(spare - scheduler.backend.in_flight * per_view, CACHED_VIEWS * per_source * pixels)
+    scheduler.resize_cache(max(cache, 1))
 
 
-def check_disk(work: Path, cameras: Sequence[Camera], stereo: StereoOptions) -> None:
-    """What a stopped run left in `work` counts as space."""
+def check_disk(work: Path, cameras: Sequence[Camera], stereo: StereoOptions) -> int:
+    """The bytes that the run needs. What a stopped run left in `work` counts as space."""
     per_pixel = DISK_PER_PIXEL + 32 // (stereo.spacing or 1) ** 2  # the planes of two passes
     needed = per_pixel * sum(camera.width * camera.height for camera in cameras) - sum(
         path.stat().st_size for path in work.rglob("*") if path.is_file()
@@ -49,3 +50,4 @@ def check_disk(work: Path, cameras: Sequence[Camera], stereo: StereoOptions) -> 
         advice = "free some, choose another folder, or lower --max-size"
         sizes = f"needs about {needed / 1e6:,.0f} MB of disk space, and {free / 1e6:,.0f} MB are free"
         raise ElasticMVSError(f"{work.parent}: the run {sizes}: {advice}")
+    return needed

@@ -1,43 +1,33 @@
-"""resume.json: what a finished run's maps were made from, so that the next run redoes only what has changed."""
+"""resume.json: what a finished run's files were made from, and their checksums."""
 
-import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from elasticmvs.io.files import write_whole
+from elasticmvs.io.files import checksum, stays_inside
+from elasticmvs.io.sealed import read_sealed, write_sealed
 from elasticmvs.run.folder import RESUME
-from elasticmvs.run.maps import SUFFIXES, StoredMaps, map_path
 
 
-@dataclass
+@dataclass(frozen=True)
 class Finished:
-    inputs: str = ""  # the key of all that stereo was given
-    maps: dict[str, list[Any]] = field(default_factory=dict)  # per name: their key, and their files' sizes
+    maps: dict[str, str] = field(default_factory=dict)  # digests, by the view's name
+    files: dict[str, str] = field(default_factory=dict)  # checksums, by the path within the run
     facts: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
     def read(folder: Path) -> "Finished":
-        """Without the file, all is made again."""
+        """Without a sound file, nothing is known, and all is made again."""
         try:
-            return Finished(**json.loads((folder / RESUME).read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
+            finished = Finished(**read_sealed(folder / RESUME))
+            # The paths are of files that a later run deletes.
+            return finished if all(map(stays_inside, finished.files)) else Finished()
+        except TypeError:
             return Finished()
 
-    @staticmethod
-    def of(inputs: str, maps: StoredMaps, keys: Sequence[str], facts: dict[str, Any]) -> "Finished":
-        paths = [[maps.path(kind, index) for kind in SUFFIXES] for index in range(len(keys))]
-        sizes = [[path.stat().st_size for path in own if path.exists()] for own in paths]
-        return Finished(
-            inputs, {v.name: [key, own] for v, key, own in zip(maps.views, keys, sizes, strict=True)}, facts
-        )
-
     def write(self, path: Path) -> None:
-        write_whole(path, json.dumps(vars(self), sort_keys=True).encode())
+        write_sealed(path, vars(self))
 
-    def key(self, folder: Path, name: str) -> str | None:
-        """That of the view's maps, if they are all still there."""
-        key, sizes = self.maps.get(name, (None, []))
-        paths = [folder / map_path(kind, name) for kind in SUFFIXES]
-        return key if sizes == [path.stat().st_size for path in paths if path.exists()] else None
+    def is_intact(self, folder: Path, path: Path) -> bool:
+        """Whether a file of the run is as the run wrote it."""
+        return (folder / path).is_file() and checksum(folder / path) == self.files.get(path.as_posix())

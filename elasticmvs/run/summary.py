@@ -17,6 +17,7 @@ class Summary:
     seconds: dict[str, float]  # per stage
     peak_memory_mb: int | None  # of the whole process; None on Windows
     poses_corrected: bool = False
+    notes: tuple[str, ...] = ()  # what the user should know about the result, a sentence or two each
 
 
 def megabytes_of_maxrss(maxrss: int) -> int:

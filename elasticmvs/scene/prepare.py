@@ -35,7 +35,12 @@ def prepare_scene(scene: Scene, max_size: int, reading: Reading) -> Scene:
     given = [(v.picture, v.camera.numbers, v.depth_range, v.sources, v.points.tobytes()) for v in views]
     found = reading.remember(("ranges", given), lambda: ranges_and_sources(views, reading.in_flight))
     views = [
-        replace(view, depth_range=(near, far) if near else None, sources=tuple(sources))
+        replace(
+            view,
+            depth_range=(near, far) if near else None,
+            sources=tuple(sources),
+            range_is_stated=bool(view.depth_range),
+        )
         for view, (near, far, sources) in zip(views, found, strict=True)
     ]
     return without_lonely_views(replace(scene, views=tuple(views)))

@@ -25,6 +25,13 @@ class View:
     levels: tuple[float, float] | None = None  # black and white of a photo with more than 8 bits
     digest: str = ""  # of the bytes of the photo and its mask
     stored_pixels: int = 0
+    range_is_stated: bool = True  # False for a depth range that was worked out
+
+    @property
+    def known_range(self) -> tuple[float, float]:
+        """The depth range, which every view of a prepared scene has."""
+        assert self.depth_range
+        return self.depth_range
 
     @property
     def picture(self) -> tuple[object, ...]:

@@ -6,6 +6,9 @@ import numpy as np
 
 from elasticmvs.geometry.arrays import Array
 
+KNOWN_FROM = 0.01  # a depth of lower confidence is a guess, and counts as unknown
+SAME_SURFACE = 0.012  # share of the depth by which two views of one surface may differ
+
 
 @dataclass(frozen=True, eq=False)
 class DepthMaps:
@@ -18,6 +21,10 @@ class DepthMaps:
     def confidence(self) -> Array:
         product: Array = self.factors[..., 0] * self.factors[..., 1] * self.factors[..., 2]
         return product
+
+    def known_depth(self, confidence: Array) -> Array:
+        """The depth, with 0 where it is a guess. `confidence` is that of these maps."""
+        return np.where(confidence >= KNOWN_FROM, self.depth, np.float32(0))
 
     def thinned_to(self, step: int) -> "DepthMaps":
         """`step` is a multiple of its own."""

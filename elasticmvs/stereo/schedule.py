@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from elasticmvs.geometry.camera import Camera
+from elasticmvs.parts.embedder import part_step
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.pyramid import part_step
 
 COARSEST_LONG_SIDE = 200
 COARSEST_SHORT_SIDE = 8
@@ -30,15 +30,29 @@ class Pass:
         return 1 + max(self.iterations, 1) * (4000 if self.edges_only else 10_000) // self.node_step**2
 
 
-def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bool) -> list[Pass]:
-    assert options.passes and options.spacing
+def coarsest_step(cameras: Sequence[Camera], longest: int) -> int:
+    """Of the first level that is at most `longest` cells long, or else the last that is not too narrow."""
     long_side = max(max(camera.width, camera.height) for camera in cameras)
     short_side = min(min(camera.width, camera.height) for camera in cameras)
     step = 1
-    while long_side > COARSEST_LONG_SIDE * step and short_side >= 2 * COARSEST_SHORT_SIDE * step:
+    while long_side > longest * step and short_side >= 2 * COARSEST_SHORT_SIDE * step:
         step *= 2
+    return step
 
-    passes = [Pass(step, 2 * step, iterations=5, reach=0.5, geometric=False)]
+
+def first_pass(step: int) -> Pass:
+    return Pass(step, 2 * step, iterations=5, reach=0.5, geometric=False)
+
+
+def probing_pass(cameras: Sequence[Camera]) -> Pass:
+    """A first pass at about a quarter of the cost, which shows roughly where the surfaces are."""
+    return first_pass(coarsest_step(cameras, COARSEST_LONG_SIDE // 2))
+
+
+def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bool) -> list[Pass]:
+    assert options.passes and options.spacing
+    step = coarsest_step(cameras, COARSEST_LONG_SIDE)
+    passes = [first_pass(step)]
     reach = 0.1
     while step >= 1:
         node_step = 2 * step if step > 1 else min(max(options.spacing, 2), passes[-1].node_step)
@@ -47,7 +61,8 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
     edges = Pass(1, 1, iterations=1, reach=reach, edges_only=True)
     if options.spacing == 1:
         passes += [Pass(1, 1, iterations=1, reach=reach)] * 2
-    cell = part_step(long_side)
+    cell = part_step(max(max(camera.width, camera.height) for camera in cameras))
+    short_side = min(min(camera.width, camera.height) for camera in cameras)
     if has_parts and options.facet_passes and short_side >= COARSEST_SHORT_SIDE * cell:
         facets = Pass(cell, passes[-1].node_step, iterations=0, reach=0, fills_facets=True)
         return [*passes, *[facets] * (options.facet_passes - 1), replace(facets, fills_rounds=True), edges]

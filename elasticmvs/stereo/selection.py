@@ -1,10 +1,11 @@
-"""Chooses a view's sources again once its coarse depth is known.
+"""View selection, once the coarse depth is known.
 
 A list ranked by overlap alone sends every source to the middle of the photo. Here each further source is the one
 that adds most where the earlier ones see least.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.structs import Grid, photometric_of
 from elasticmvs.scene.sources import angle_score, likeness_and_angles
-from elasticmvs.scene.view import View
+from elasticmvs.stereo.depth_range import Range
 
 LATTICE_POINTS = 400
 CONFIDENT = 0.3  # c_pho
@@ -20,11 +21,28 @@ HIDDEN_FROM = 0.1  # share of the depth by which a confident surface must stand 
 ANGLES = 2.0, 7.0, 20.0  # degrees: a point needs close views to be found, and wide ones to be placed
 ENOUGH = 0.6  # good views of one point at one angle, after which more add little
 KEPT = 10  # fusion asks them all, also where fewer are matched
+WIDER_CIRCLE = 32  # views whose matches give a view its large planes
 
 
-def lattice(view: View, nodes: Array, step: int) -> tuple[Array, Array]:
+@dataclass(frozen=True, eq=False)
+class CoarseView:
+    camera: Camera
+    depth_range: Range
+    points: Array  # (n, 3): sparse points that it sees
+    planes: Grid  # on the host
+
+
+def views_around(index: int, sources: Sequence[Sequence[int]]) -> list[int]:
+    """A view, its sources, their sources, and so on."""
+    found = [index, *sources[index]]
+    for view in found:
+        found += [other for other in sources[view] if other not in found][: WIDER_CIRCLE - len(found)]
+    return found
+
+
+def lattice(view: CoarseView) -> tuple[Array, Array]:
     """World points (n, 3) across the view, and which were matched. The others stand at the typical depth."""
-    assert view.depth_range
+    nodes, step = view.planes.values, view.planes.step
     stride = max(round(np.sqrt(nodes[..., 0].size / LATTICE_POINTS)), 1)
     rows, columns = np.mgrid[stride // 2 : nodes.shape[0] : stride, stride // 2 : nodes.shape[1] : stride].reshape(
         2, -1
@@ -37,19 +55,19 @@ def lattice(view: View, nodes: Array, step: int) -> tuple[Array, Array]:
     return np.concatenate([points, view.points]), np.concatenate([matched[in_range], np.ones(len(view.points), bool)])
 
 
-def visible(points: Array, matched: Array, camera: Camera, nodes: Array, step: int) -> Array:
-    pixels, depth = camera.project(points)
-    found = Grid(nodes, step).at(*pixels.clip(0).T)
-    w, photo = found[:, 0], photometric_of(found)
-    seen: Array = camera.sees(points) & ~(matched & (photo > CONFIDENT) & (w * depth > 1 + HIDDEN_FROM))
+def visible(points: Array, matched: Array, view: CoarseView) -> Array:
+    pixels, depth = view.camera.project(points)
+    found = view.planes.at(*pixels.clip(0).T)
+    w, photometric = found[:, 0], photometric_of(found)
+    seen: Array = view.camera.sees(points) & ~(matched & (photometric > CONFIDENT) & (w * depth > 1 + HIDDEN_FROM))
     return seen
 
 
-def rank_sources(views: Sequence[View], nodes: Sequence[Array], step: int, wanted: int) -> list[int]:
-    """Places in `views` of the best sources of the first of them. `nodes` holds each one's planes."""
-    cameras, (points, matched) = [view.camera for view in views], lattice(views[0], nodes[0], step)
+def rank_sources(views: Sequence[CoarseView], wanted: int) -> list[int]:
+    """Places in `views` of the best sources of the first of them."""
+    cameras, (points, matched) = [view.camera for view in views], lattice(views[0])
     alike, degrees = likeness_and_angles(cameras, points)
-    alike *= [visible(points, matched, camera, own, step) for camera, own in zip(cameras, nodes, strict=True)]
+    alike *= [visible(points, matched, view) for view in views]
     gains = 1 - np.exp(np.hstack([alike * angle_score(degrees, best) for best in ANGLES]) / -ENOUGH)
     gains[0] = 0
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from elasticmvs.geometry.arrays import Array, DeviceArray
+from elasticmvs.geometry.arrays import DeviceArray
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import ConfidenceScales, Frame, Grid, Matching, Sweep
@@ -18,7 +18,6 @@ from elasticmvs.stereo.schedule import Pass
 
 NOISE_DECAY = 0.7  # exponent of the pyramid step; 1 for white noise, but an image's noise is correlated
 ANCHOR_SPACING = 8  # cells
-TRACKS_PER_VIEW = 400  # blocks, each of which gives at most one track
 
 
 def matching_for(options: StereoOptions, stage: Pass) -> Matching:
@@ -97,20 +96,6 @@ class ViewPass:
         kernels.sweep(self.frame, matching_for(self.options, stage), sweep, self.nodes)
         if measurements:
             kernels.refine_planes(self.frame, sweep, self.nodes)
-
-    def tracks(self, far: float) -> tuple[Array, Array]:
-        """Points (n, 3) and their observations (n, sources, 5); see `Tracks`. Clouds, beyond `far`, would drift."""
-        step = self.stage.node_step
-        spacing = step * math.ceil(math.sqrt(self.camera.width * self.camera.height / TRACKS_PER_VIEW) / step)
-        points, count = self.grid(spacing, 3), len(self.frame.sources)
-        observations = self.backend.empty(*points.values.shape[:2], 5 * count)
-        self.backend.kernels.track(self.frame, matching_for(self.options, self.stage), self.nodes, points, observations)
-        own, found = (
-            self.backend.download(points.values).reshape(-1, 3),
-            self.backend.download(observations).reshape(-1, count, 5),
-        )
-        kept = found[..., 2].any(1) & np.isfinite(found).all((1, 2)) & (own[:, 2] * far > 1)
-        return own[kept], found[kept]
 
     def maps(self) -> DepthMaps:
         """Depth, normals and the three factors of confidence, on the host."""

@@ -1,15 +1,20 @@
 """Tunes the network on the scene at hand, from the draft of its own depth maps."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
+import cv2
 import torch
 
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.io.progress import Progress
-from elasticmvs.parts.embedder import reduced_photo
+from elasticmvs.parts.embedder import Embedder, reduced_photo
 from elasticmvs.parts.weights import Weights
+from elasticmvs.run.graph import Stage, Step, known_as, later
+from elasticmvs.run.stereo_stages import StereoStages
+from elasticmvs.run.store import Shelf
 from elasticmvs.stereo.maps import DepthMaps
-from elasticmvs.stereo.patchmatch import PatchMatch
 from elasticmvs.training.labels import LabelledView
 from elasticmvs.training.learner import Learner
 from elasticmvs.training.options import TrainingOptions
@@ -18,32 +23,35 @@ from elasticmvs.training.samples import draw_batch
 ADAPTATION = TrainingOptions(steps=60, batch=2, learning_rate=3e-4, min_confidence=0.3)
 
 
-def adapt(weights: Weights, matcher: PatchMatch) -> Weights:
-    """Runs the matcher as far as its first pass at full size, and returns the weights tuned on what it found."""
-    space = matcher.space
-
-    def label_file(index: int) -> Path:
-        return space.scratch.path("labels", matcher.keys[index] + ".npz")
-
-    def store(index: int, maps: DepthMaps) -> None:
-        photo, step = reduced_photo(matcher.inputs.photo(index), maps.step)
-        LabelledView.of([photo], matcher.views[index].camera, maps.thinned_to(step)).write(label_file(index))
-
-    passes_left = len(matcher.stages) - 1 - [stage.image_step for stage in matcher.stages].index(1, 1)
-    matcher.run(store, lambda index: label_file(index).exists(), passes_left)
-    options = replace(ADAPTATION, seed=matcher.seed, device="cpu" if space.backend.name == "cpu" else "auto")
-    with space.stage("adapt"):
-        return space.team.decide(
-            lambda: tune(weights, list(map(label_file, matcher.everyone)), options, space.progress)
-        )
+def adapt(weights: Weights, stereo: StereoStages) -> None:
+    """From its first pass at full size on, stereo uses weights that were tuned on a draft of that pass."""
+    scheduler, store = stereo.scheduler, stereo.scheduler.store
+    drafts = stereo.depth_maps([stage.image_step for stage in stereo.schedule].index(1, 1))
+    views, device = stereo.views, "cpu" if scheduler.backend.name == "cpu" else "auto"
+    labels = Stage(
+        "labels",
+        len(views),
+        lambda k: later(labelled, stereo.inputs.pixels(k), views[k].camera, drafts[k]),
+        store.records("labels", LabelledView),
+    )
+    options = known_as(stereo.seed, replace(ADAPTATION, seed=stereo.seed, device=device))  # type: ignore[arg-type]
+    tuning = later(tune, weights, labels.all, options, known_as(None, scheduler.progress))
+    shelf: Shelf[Weights] = store.records("weights", dict)
+    tuned = Stage("weights", 1, lambda _: tuning, shelf, step=Step("adapt"), replaces=[labels])
+    stereo.embeddings = stereo.inputs.embeddings(later(Embedder, tuned[0], scheduler.backend))
 
 
-def tune(weights: Weights, files: list[Path], options: TrainingOptions, progress: Progress) -> Weights:
+def labelled(image: Array, camera: Camera, maps: DepthMaps) -> LabelledView:
+    photo, step = reduced_photo(cv2.cvtColor(image, cv2.COLOR_BGRA2BGR), maps.step)
+    return LabelledView.of([photo], camera, maps.thinned_to(step))
+
+
+def tune(weights: Weights, views: Sequence[LabelledView], options: TrainingOptions, progress: Progress) -> Weights:
     learner, threads = Learner(options, weights), torch.get_num_threads()
     torch.set_num_threads(1)  # gradients are summed in an order that depends on it
     try:
         for step in range(options.steps):
-            learner.learn(draw_batch(files, options, step), step)
+            learner.learn(draw_batch(views, options, step), step)
             progress("Adapting the network", (step + 1) / options.steps)
     finally:
         torch.set_num_threads(threads)

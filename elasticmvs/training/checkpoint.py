@@ -13,7 +13,7 @@ import torch
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.io.config import write_options
 from elasticmvs.io.files import write_whole
-from elasticmvs.run.folder import locked
+from elasticmvs.run.lock import locked
 from elasticmvs.run.team import Team
 
 FORMAT_VERSION = 1

@@ -2,8 +2,11 @@
 
 import hashlib
 import shutil
+import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +14,17 @@ from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.io.files import appearing_whole
 from elasticmvs.native.backend import Backend
-from elasticmvs.run.workspace import Workspace
+from elasticmvs.parts.embedder import Embed
+from elasticmvs.run.graph import known_as
+from elasticmvs.run.inputs import Inputs
+from elasticmvs.run.scheduler import Scheduler
+from elasticmvs.run.stereo_stages import StereoStages
+from elasticmvs.run.store import DiskStore
 from elasticmvs.scene.photos import load_photo
 from elasticmvs.scene.prepare import prepare_scene
-from elasticmvs.stereo.inputs import Embed, Parts
+from elasticmvs.scene.reading import Reading
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.patchmatch import PatchMatch
 from elasticmvs.training.scenes import TrainingScene
 
 LABELLING = StereoOptions(sources=6, passes=1, spacing=1).filled_from("default")
@@ -48,6 +55,19 @@ class LabelledView:
             return LabelledView(file["photos"], file["points"], normals, factors)
 
 
+class LabelFiles(Sequence[LabelledView]):
+    """Each is read when it is asked for."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.files = files
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: Any) -> Any:
+        return LabelledView.read(self.files[index])
+
+
 def fingerprint(scene: TrainingScene, *settings: object) -> str:
     """Changes when a file of the scene or a setting does."""
     stats = [(str(path), path.stat()) for path in sorted(scene.folder.rglob("*")) if path.is_file()]
@@ -60,20 +80,19 @@ def label_scene(
 ) -> list[Path]:
     """The label files of its views. They are made unless the cache has them."""
     folder = cache / f"{scene.folder.name}-{fingerprint(scene, size, seed)}"
+    if not all(map(zipfile.is_zipfile, folder.glob("*.npz"))):  # as a power cut leaves them
+        shutil.rmtree(folder)
     if not folder.is_dir():
         unfinished = cache / f".unfinished-{folder.name}"
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir(parents=True)
         posed, photos_of = scene.read()
-        space = Workspace(unfinished / "planes", backend)
-        views = prepare_scene(posed, size, space.reading).views
-
-        def store(index: int, maps: DepthMaps) -> None:
-            view = views[index]
+        scheduler = Scheduler(DiskStore(unfinished / "planes"), backend)
+        views = prepare_scene(posed, size, Reading(backend.threads, backend.in_flight)).views
+        stereo = StereoStages(views, Inputs(views, scheduler), known_as("", embed) if embed else None, LABELLING, seed)
+        for view, maps in zip(views, scheduler.stream(stereo.depth_maps()), strict=True):
             photos = [load_photo(replace(view, photo=path)) for path in photos_of[view.name]]
             LabelledView.of(photos, view.camera, maps).write(unfinished / f"{view.name}.npz")
-
-        PatchMatch(views, Parts(embed, "") if embed else None, LABELLING, seed, space).run(store)
         shutil.rmtree(unfinished / "planes")
         unfinished.rename(folder)
     return sorted(folder.glob("*.npz"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -82,10 +81,10 @@ def make_sample(view: LabelledView, options: TrainingOptions, random: np.random.
     return network_input(vary_photo(photo, random)), sample_pairs(geometry, random)
 
 
-def draw_batch(files: Sequence[Path], options: TrainingOptions, number: int) -> Batch:
+def draw_batch(labels: Sequence[LabelledView], options: TrainingOptions, number: int) -> Batch:
     """It depends on the seed and `number` alone, so a resumed run sees the same samples."""
     random = np.random.default_rng([options.seed, number])
-    views = [LabelledView.read(files[index]) for index in random.integers(len(files), size=options.batch)]
+    views = [labels[index] for index in random.integers(len(labels), size=options.batch)]
     inputs, pairs = zip(*(make_sample(view, options, random) for view in views), strict=True)
     stacked = {name: torch.from_numpy(np.stack([vars(one)[name] for one in pairs])) for name in vars(pairs[0])}
     return Batch(torch.from_numpy(np.stack(inputs)), **stacked)

@@ -17,7 +17,7 @@ from elasticmvs.parts.weights import named_weights, read_weights, write_weights
 from elasticmvs.run.team import ALONE, Team
 from elasticmvs.training.checkpoint import CHECKPOINT, training_in, write_checkpoint
 from elasticmvs.training.curves import Curves
-from elasticmvs.training.labels import label_scene
+from elasticmvs.training.labels import LabelFiles, label_scene
 from elasticmvs.training.learner import Learner
 from elasticmvs.training.losses import Losses
 from elasticmvs.training.options import TrainingOptions
@@ -61,7 +61,7 @@ class Trainer:
         self.backend = choose_backend("cpu" if self.options.device == "cpu" else "auto", threads)
 
     def run_round(self, number: int, steps: range) -> None:
-        (training, validation), team = self.label(number), self.team
+        (training, validation), team = map(LabelFiles, self.label(number)), self.team
         checks = [draw_batch(validation or training, self.options, k) for k in range(VALIDATION_BATCHES * team.leads)]
         batches = in_order(
             lambda step: draw_batch(training, self.options, VALIDATION_BATCHES + step * team.size + team.rank),

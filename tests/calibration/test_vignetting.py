@@ -3,12 +3,8 @@
 import cv2
 import numpy as np
 import pytest
-from helpers import FOCAL, HEIGHT, WIDTH, wall, workspace
+from helpers import FOCAL, HEIGHT, WIDTH, stereo_of, wall
 
-from elasticmvs import StereoOptions
-from elasticmvs.scene.prepare import prepare_scene
-from elasticmvs.scene.readers.mvsnet import read_mvsnet_scene
-from elasticmvs.stereo.patchmatch import PatchMatch
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World, look_at
 from elasticmvs.synthetic.scenes import write_scene
@@ -25,10 +21,8 @@ def matched(folder, corner):
     for path, exposure in zip(sorted((folder / "images").iterdir()), (1, 0.8, 1.1, 0.9, 1.05), strict=True):
         lit = cv2.imread(str(path)) * exposure * corner ** radius[..., None] ** 2
         cv2.imwrite(str(path), lit.round().astype(np.uint8))
-    space, maps = workspace(folder / "work"), {}
-    views = prepare_scene(read_mvsnet_scene(folder), 2048, space.reading).views
-    matcher = PatchMatch(views, None, StereoOptions().filled_from("default"), 0, space)
-    matcher.run(maps.__setitem__)
+    matcher = stereo_of(folder)
+    maps = matcher.scheduler.values(matcher.depth_maps())
     return matcher, np.median(np.abs(maps[0].depth - truth[0]))
 
 

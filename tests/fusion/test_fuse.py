@@ -2,39 +2,36 @@
 
 import numpy as np
 import pytest
-from helpers import FOCAL, HEIGHT, PIXEL, WIDTH, ball_before_wall, cameras, distance_to, wall, workspace, world_of
+from helpers import FOCAL, HEIGHT, PIXEL, WIDTH, ball_before_wall, cameras, columns, distance_to, wall, world_of
 from scipy.spatial import KDTree
 
 from elasticmvs import FusionOptions
-from elasticmvs.fusion.fuse import Fusion
+from elasticmvs.run import fusion_stages
+from elasticmvs.run.maps import StoredMaps
+from elasticmvs.run.record import StoredView
+from elasticmvs.run.scheduler import Scheduler
+from elasticmvs.run.store import DiskStore
 from elasticmvs.synthetic.render import look_at, render
 
 
-class ExactMaps:
+class ExactMaps(StoredMaps):
     def __init__(self, world, views):
         self.depths = [render(world, camera, np.random.default_rng(0))[1].astype(np.float32) for camera in views]
 
-    def depth(self, index):
-        return self.depths[index]
-
-    def confidence(self, index):
-        return np.full_like(self.depths[index], 0.6)
-
-    def normals_at(self, index, pixels):
-        return np.zeros((len(pixels), 3), np.float32)
-
-    def photo(self, index):
+    def read(self, kind, index):
+        if kind in ("depth", "confidence"):
+            return self.depths[index] if kind == "depth" else np.full_like(self.depths[index], 0.6)
         return np.zeros((HEIGHT, WIDTH, 3), np.uint8)
 
 
 def fused(views, maps, backend, folder, **options):
-    sources = [[other for other in range(len(views)) if other != index] for index in range(len(views))]
+    sources = [tuple(other for other in range(len(views)) if other != index) for index in range(len(views))]
+    maps.views = [StoredView("", camera, (1, 6), own) for camera, own in zip(views, sources, strict=True)]
     # With no room in memory, every map goes through the disk.
-    space = workspace(folder, backend)
-    space.scratch.resize(1)
-    fusion = Fusion(views, sources, maps, "", FusionOptions(**options), space)
-    fusion.find_agreement()
-    return np.concatenate(list(fusion.points(lambda _, points: points.positions)))
+    scheduler = Scheduler(DiskStore(folder), backend)
+    scheduler.resize_cache(1)
+    batches = fusion_stages.fused(maps, "", FusionOptions(**options), scheduler)
+    return columns(np.concatenate([vertices for vertices, _ in batches]))
 
 
 def side_by_side():

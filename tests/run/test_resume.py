@@ -9,7 +9,9 @@ import signal
 import subprocess
 import sys
 import time
+import zlib
 from dataclasses import replace
+from functools import wraps
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,8 +23,8 @@ from elasticmvs import ElasticMVSError, FusionOptions, Options, fuse, reconstruc
 from elasticmvs.calibration.poses import corrected
 from elasticmvs.native.cuda import TorchBackend
 from elasticmvs.parts.weights import BUNDLED, read_weights, write_weights
-from elasticmvs.run import folder
-from elasticmvs.stereo.passes import Passes
+from elasticmvs.run import stereo_stages
+from elasticmvs.run.lock import locked
 from elasticmvs.synthetic.scenes import write_cam_file
 
 ELASTICMVS = [sys.executable, "-m", "elasticmvs"]
@@ -31,13 +33,16 @@ ELASTICMVS = [sys.executable, "-m", "elasticmvs"]
 @pytest.fixture
 def visits(monkeypatch):
     """(pass, view name) of all that stereo computes."""
-    made, visit = [], Passes.visit
+    made, compute = [], stereo_stages.patchmatch_pass
+    names = {zlib.crc32(ascii(name).encode()): name for k in range(5) for name in (f"{k:08d}", f"{k}", f"b{k}")}
 
-    def recording(self, number, deliver, index):
-        visit(self, number, deliver, index)
-        made.append((number, self.plans[number].views[index].name))
+    @wraps(compute)
+    def recording(*arguments):
+        view_pass, (_, view, number) = compute(*arguments), arguments[5]
+        made.append((number, names[view]))
+        return view_pass
 
-    monkeypatch.setattr(Passes, "visit", recording)
+    monkeypatch.setattr(stereo_stages, "patchmatch_pass", recording)
     return made
 
 
@@ -141,14 +146,14 @@ def test_killed_twenty_times_and_more(wrong_poses, tmp_path):
 WORKER_THAT_DIES_ONCE = """
 import os, sys
 from elasticmvs.cli.main import main
-from elasticmvs.stereo.passes import Passes
-visit = Passes.visit
-def dying(self, number, *rest):
-    if number == 2 and os.environ["RANK"] == "1" and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+from elasticmvs.run.scheduler import Scheduler
+make = Scheduler.make
+def dying(self, stage, index):
+    if stage.name == "pass2" and os.environ["RANK"] == "1" and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
         open("died", "w").close()
         os.kill(os.getpid(), 9)
-    visit(self, number, *rest)
-Passes.visit = dying
+    make(self, stage, index)
+Scheduler.make = dying
 sys.exit(main(sys.argv[1:]))
 """
 
@@ -198,7 +203,7 @@ def test_two_workers_train(rendered, tmp_path):
 
 
 def test_two_runs_cannot_share_a_folder(rendered, tmp_path):
-    with folder.locked(tmp_path):
+    with locked(tmp_path):
         second = subprocess.run(
             [*ELASTICMVS, "reconstruct", rendered[0], "--out", tmp_path], capture_output=True, text=True
         )
@@ -275,7 +280,7 @@ def as_format_1(run):
     for name in ("resume.json", "report.html"):
         (run / name).unlink()
     record, config = json.loads((run / "run.json").read_text()), (run / "config.yaml").read_text().splitlines(True)
-    del record["poses_corrected"]
+    del record["poses_corrected"], record["notes"]
     (run / "run.json").write_text(json.dumps(record | {"format_version": 1}))
     (run / "config.yaml").write_text(
         "".join(line for line in config if not re.search("max_memory|sure_from|refine_poses|choose_sources", line))

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from elasticmvs import Options, StereoOptions, pipeline, reconstruct
+from elasticmvs import Options, StereoOptions, reconstruct
 from elasticmvs.native.structs import Grid
 from elasticmvs.stereo.facets.axes import main_axes
 from elasticmvs.stereo.facets.choice import judge_shading
@@ -57,7 +57,7 @@ def room(tmp_path_factory):
 
 
 def test_a_wall_is_filled_beyond_its_matches(room, backend, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "choose_backend", lambda *_: backend)
+    monkeypatch.setattr("elasticmvs.run.job.choose_backend", lambda *_: backend)
     folder, world, seen = room
     wall, found = seen[20:150, 30:290].reshape(-1, 3), []
     for passes in (0, 2):

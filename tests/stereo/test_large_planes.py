@@ -1,7 +1,6 @@
 """The large planes around a view, and which facets join them."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elasticmvs import StereoOptions
+from elasticmvs.native.backend import cpu_backend
 from elasticmvs.native.structs import Grid, fill_nodes, photometric_words
+from elasticmvs.run.graph import Stage
+from elasticmvs.run.inputs import Inputs
+from elasticmvs.run.scheduler import Scheduler
+from elasticmvs.run.stereo_stages import StereoStages
+from elasticmvs.run.store import MemoryStore
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.facets.axes import main_axes
 from elasticmvs.stereo.facets.choice import Choice
@@ -19,8 +24,8 @@ from elasticmvs.stereo.facets.members import Members
 from elasticmvs.stereo.facets.planes import large_planes
 from elasticmvs.stereo.facets.surfels import Surfels
 from elasticmvs.stereo.facets.survey import Survey
-from elasticmvs.stereo.passes import WIDER_CIRCLE, Passes
 from elasticmvs.stereo.schedule import Pass
+from elasticmvs.stereo.selection import WIDER_CIRCLE
 
 CELL_ANGLE = 0.004
 CELL = 2 * CELL_ANGLE  # at the wall z = 2
@@ -87,11 +92,14 @@ def test_surfels_are_matches_in_the_other_cameras_frame():
 def test_a_facet_pass_is_redone_for_each_view_that_it_reads_and_no_other():
     """Each view of a long row has the next as its source."""
 
-    def keys(changed):
+    def digests(changed):
         views = [
             View(str(k), Path(), Path(), cameras(1)[0], (1, 2 + (k == changed)), ((k + 1) % 50,)) for k in range(50)
         ]
-        inputs, stage = SimpleNamespace(keys=[""] * 50), Pass(2, 4, 0, 0, fills_facets=True)
-        return np.array(Passes(inputs, [stage], StereoOptions(sources=8), 0, None).plan_next(views, None, False).keys)
+        inputs = Inputs(views, Scheduler(MemoryStore(), cpu_backend(1)))
+        stereo = StereoStages(views, inputs, None, StereoOptions().filled_from("default"), 0)
+        stereo.schedule = [stereo.schedule[0], Pass(2, 4, 0, 0, fills_facets=True)]
+        stereo.planes.append(Stage("first", 50, stereo.next_pass()))
+        return np.array(stereo.depth_maps().digests)
 
-    assert np.flatnonzero(keys(None) != keys(40)).tolist() == list(range(41 - WIDER_CIRCLE, 41))
+    assert np.flatnonzero(digests(None) != digests(40)).tolist() == list(range(41 - WIDER_CIRCLE, 41))

@@ -1,5 +1,7 @@
 """Part-aware PatchMatch, fed with exact parts, so that no network stands between the test and the kernels."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -13,15 +15,12 @@ from helpers import (
     edit_photos,
     read_cloud,
     read_pfm,
+    stereo_of,
     wall,
-    workspace,
 )
 
-from elasticmvs import Options, StereoOptions, pipeline, reconstruct
-from elasticmvs.scene.prepare import prepare_scene
-from elasticmvs.scene.readers.mvsnet import read_mvsnet_scene
-from elasticmvs.stereo.inputs import Parts
-from elasticmvs.stereo.patchmatch import PatchMatch
+from elasticmvs import Options, reconstruct
+from elasticmvs.run.graph import Stage
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World
 from elasticmvs.synthetic.scenes import write_scene
@@ -58,7 +57,7 @@ def plain_wall(tmp_path_factory):
 
 
 def test_a_plain_wall_is_recovered_with_parts_only(backend, plain_wall, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "choose_backend", lambda *_: backend)
+    monkeypatch.setattr("elasticmvs.run.job.choose_backend", lambda *_: backend)
     folder, world, truth = plain_wall
     right, counts = [], []
     for embed in (None, red_is_another_part):
@@ -81,13 +80,10 @@ def test_sky_seen_through_a_window_gets_no_points(tmp_path):
     assert len(in_the_middle(points, 0.5 - 3 * PIXEL)) < 10
 
 
-def test_far_candidates_come_from_the_pixels_own_part(plain_wall, backend, tmp_path):
-    space, parts = workspace(tmp_path, backend), Parts(red_is_another_part, "")
-    views = prepare_scene(read_mvsnet_scene(plain_wall[0]), 2048, space.reading).views
-    matcher = PatchMatch(views, parts, StereoOptions().filled_from("default"), 0, space)
-    matcher.inputs.prepare(range(5), [0], parts)
-    matcher.passes.plan_next(views, parts, tracked=False)
-    view_pass = matcher.passes.begin(0, 0)
+def test_far_candidates_come_from_the_pixels_own_part(plain_wall, backend):
+    stereo = stereo_of(plain_wall[0], red_is_another_part, backend)
+    stereo.schedule[0], views = replace(stereo.schedule[0], iterations=0), stereo.views
+    view_pass = stereo.scheduler.values(Stage("start", 1, stereo.next_pass()))[0]
     origins = backend.empty(*view_pass.nodes.values.shape[:2], 16)
     for iteration in range(4):
         view_pass.iterate(iteration, origins)

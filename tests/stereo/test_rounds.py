@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
-from elasticmvs import Options, StereoOptions, pipeline, reconstruct
+from elasticmvs import Options, StereoOptions, reconstruct
 from elasticmvs.geometry.arrays import dot, length, unit_length
 from elasticmvs.stereo.rounds.edges import Photos
 from elasticmvs.stereo.rounds.fill import find_solid
@@ -100,7 +100,7 @@ def still_life(tmp_path_factory):
 
 
 def test_glossy_rounds_come_out_whole(still_life, backend, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "choose_backend", lambda *_: backend)
+    monkeypatch.setattr("elasticmvs.run.job.choose_backend", lambda *_: backend)
     (folder, shapes, seen), found = still_life, []
     for passes in (0, 1):
         reconstruct(folder, tmp_path, Options(preset="fast", stereo=StereoOptions(facet_passes=passes)))

@@ -17,12 +17,12 @@ from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.backend import cpu_backend
 from elasticmvs.native.threads import usable_cores
 from elasticmvs.options import Options
-from elasticmvs.parts.embedder import Embedder
+from elasticmvs.parts.embedder import Embed, Embedder
 from elasticmvs.parts.weights import BUNDLED, read_weights
 from elasticmvs.pipeline import reconstruct
-from elasticmvs.stereo.inputs import Embed
 from elasticmvs.synthetic.generate import random_scene, rig_cameras
 from elasticmvs.synthetic.render import render
+from elasticmvs.training.labels import LabelFiles
 from elasticmvs.training.learner import Learner
 from elasticmvs.training.options import TrainingOptions
 from elasticmvs.training.samples import draw_batch
@@ -87,8 +87,8 @@ def losses(out: Path, labels: Path, steps: int = 300) -> None:
     scenes = [sorted(folder.glob("*.npz")) for folder in sorted(labels.glob("[!.]*/"))]
     if len(scenes) < 2:
         raise ElasticMVSError(f"{labels}: holds the labels of fewer than two scenes")
-    held_out = [path for scene in scenes[::10] for path in scene[:3]]
-    training = [path for number, scene in enumerate(scenes) if number % 10 for path in scene]
+    held_out = LabelFiles([path for scene in scenes[::10] for path in scene[:3]])
+    training = LabelFiles([path for number, scene in enumerate(scenes) if number % 10 for path in scene])
     full = TrainingOptions(steps=steps)
     variants = {
         "full": full,

@@ -14,16 +14,19 @@ from ablation.figures import picture_grid, save
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.backend import cpu_backend
 from elasticmvs.native.threads import usable_cores
-from elasticmvs.parts.embedder import parts_of
+from elasticmvs.parts.embedder import Embedder
 from elasticmvs.parts.weights import BUNDLED, read_weights
-from elasticmvs.run.workspace import Workspace
+from elasticmvs.run.graph import known_as
+from elasticmvs.run.inputs import Inputs
+from elasticmvs.run.scheduler import Scheduler
+from elasticmvs.run.stereo_stages import StereoStages
+from elasticmvs.run.store import MemoryStore
 from elasticmvs.scene.photos import load_photo
 from elasticmvs.scene.prepare import prepare_scene
 from elasticmvs.scene.readers.mvsnet import read_mvsnet_scene
-from elasticmvs.stereo.maps import DepthMaps
+from elasticmvs.scene.reading import Reading
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.passes import Plan
-from elasticmvs.stereo.patchmatch import PatchMatch
+from elasticmvs.stereo.patchmatch import ReferenceView, SourceView, patchmatch_pass
 from elasticmvs.stereo.view_pass import ViewPass
 from elasticmvs.synthetic.generate import write_test_scene
 
@@ -32,23 +35,25 @@ OPTIONS = StereoOptions().filled_from("default")
 
 
 @contextmanager
-def generated_scene(seed: int, width: int, weights: Path) -> Iterator[tuple[PatchMatch, list[Array]]]:
-    """A matcher with parts, and the exact depth maps."""
+def generated_scene(seed: int, width: int, weights: Path) -> Iterator[tuple[StereoStages, list[Array]]]:
+    """Stereo with parts, and the exact depth maps."""
     with tempfile.TemporaryDirectory() as name:
         folder, backend = Path(name), cpu_backend(usable_cores())
         depths = write_test_scene(folder, seed, width, 7)
-        space = Workspace(folder / "planes", backend)
-        views = prepare_scene(read_mvsnet_scene(folder), width, space.reading).views
-        yield PatchMatch(views, parts_of(read_weights(weights), backend), OPTIONS, 0, space), depths
+        views = prepare_scene(read_mvsnet_scene(folder), width, Reading()).views
+        inputs, embed = Inputs(views, Scheduler(MemoryStore(), backend)), Embedder(read_weights(weights), backend)
+        yield StereoStages(views, inputs, known_as("", embed), OPTIONS, 0), depths
 
 
-def from_random_planes(matcher: PatchMatch, index: int, options: StereoOptions, seed: int) -> ViewPass:
-    """The first pass, but at full size, so that no coarser level helps."""
-    stage = replace(matcher.stages[0], image_step=1, node_step=2)
-    matcher.inputs.prepare(matcher.everyone, [index], matcher.parts)
-    frame = matcher.passes.frame(Plan(stage, matcher.views, matcher.parts, False, []), index)
-    camera = matcher.views[index].camera
-    return ViewPass(frame, camera, stage, None, options, np.random.SeedSequence(seed), matcher.space.backend)
+def from_random_planes(matcher: StereoStages, index: int, options: StereoOptions, seed: int) -> ViewPass:
+    """The first pass, but at full size, so that no coarser level helps. It has not iterated yet."""
+    stage = replace(matcher.schedule[0], image_step=1, node_step=2, iterations=0)
+    views, backend, scheduler = matcher.views, matcher.backend, matcher.scheduler
+    assert matcher.embeddings
+    levels, embedding = scheduler.values(matcher.inputs.levels(1)), scheduler.values(matcher.embeddings)[index]
+    reference = ReferenceView(views[index].camera, views[index].known_range, levels[index], embedding)
+    sources = [SourceView(views[other].camera, levels[other]) for other in matcher.matched[index]]
+    return patchmatch_pass(reference, sources, [], stage, options, [seed], backend)
 
 
 def candidates(out: Path, weights: Path = BUNDLED, seed: int = UNSEEN_SEED) -> None:
@@ -98,8 +103,7 @@ def error_curve(view_pass: ViewPass, depth: Array, count: int) -> list[float]:
 
 def confidence(out: Path, weights: Path = BUNDLED, seed: int = UNSEEN_SEED) -> None:
     """Draw the confidence map beside its three factors."""
-    found: dict[int, DepthMaps] = {}
     with generated_scene(seed, 480, weights) as (matcher, _):
-        matcher.run(found.__setitem__)
+        found = matcher.scheduler.values(matcher.depth_maps())
         pictures = [load_photo(matcher.views[3]), *np.moveaxis(found[3].factors, -1, 0), found[3].confidence]
     save(picture_grid([pictures], ["photo", "c_pho", "c_geo", "c_smo", "c"])[0], out / "confidence.jpg")

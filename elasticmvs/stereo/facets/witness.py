@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.structs import is_filled, photometric_words
 from elasticmvs.stereo.facets.sight import Sight
 from elasticmvs.stereo.facets.surfels import sample_matches
+from elasticmvs.stereo.maps import SAME_SURFACE
 
 # Shares of the depth. The first two, and the dissent, are those of fusion.
-AGREES, SEES_THROUGH, SAME_FACET, HIDDEN = FusionOptions.max_depth_error, 0.02, 0.07, 0.1
+AGREES, SEES_THROUGH, SAME_FACET, HIDDEN = SAME_SURFACE, 0.02, 0.07, 0.1
 DISSENT = 3
 HIDING, WELL_MATCHED = 0.4, 0.5  # c_pho
 SAME_POINT, LEAST_COMPARED = 0.05, 30  # a share of the depth, and matches

@@ -1,0 +1,22 @@
+"""JSON with a checksum, for files that only the product writes and that may be made again."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+from elasticmvs.io.files import write_whole
+
+
+def write_sealed(path: Path, value: Any) -> None:
+    text = json.dumps(value)
+    write_whole(path, f'{{"crc32": {zlib.crc32(text.encode())}, "value": {text}}}\n'.encode())
+
+
+def read_sealed(path: Path) -> Any:
+    """The value, or None if the file is missing or is not as it was written."""
+    try:
+        content = json.loads(path.read_bytes())
+        return content["value"] if content["crc32"] == zlib.crc32(json.dumps(content["value"]).encode()) else None
+    except (FileNotFoundError, ValueError, TypeError, KeyError, RecursionError):
+        return None

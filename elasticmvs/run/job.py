@@ -1,0 +1,88 @@
+"""A job on an output folder: its lock, its working files, and what the run before it left."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.io.config import read_options
+from elasticmvs.io.limits import bytes_of
+from elasticmvs.io.progress import Progress
+from elasticmvs.native.devices import choose_backend
+from elasticmvs.native.threads import single_threaded_libraries, usable_cores
+from elasticmvs.options import Options
+from elasticmvs.run import folder
+from elasticmvs.run.lock import clear, locked
+from elasticmvs.run.map_shelf import MapShelf
+from elasticmvs.run.maps import StoredMaps
+from elasticmvs.run.ownership import EarlierRun
+from elasticmvs.run.publish import finish_publishing
+from elasticmvs.run.scheduler import Scheduler
+from elasticmvs.run.store import DiskStore
+from elasticmvs.run.summary import Summary
+from elasticmvs.run.team import Team
+from elasticmvs.scene.reading import Reading
+
+
+@dataclass(frozen=True)
+class Job:
+    out: Path
+    earlier: EarlierRun
+    store: DiskStore
+    scheduler: Scheduler
+
+    @property
+    def reading(self) -> Reading:
+        backend = self.scheduler.backend
+        return Reading(backend.threads, backend.in_flight, self.out / folder.WORK, self.scheduler.remember)
+
+    def map_shelf(self) -> MapShelf:
+        return MapShelf(self.store.folder, self.out, self.earlier.finished)
+
+    def summary_of(self, maps: StoredMaps, left_out: Sequence[str]) -> Summary:
+        """With no points yet."""
+        backend = self.scheduler.backend
+        device = backend.name, backend.instruction_set, backend.threads
+        return Summary(self.out / folder.CLOUD, 0, len(maps.views), tuple(left_out), *device, {}, None)
+
+    def summary_if_fused(self, fusion: FusionOptions, left_out: Sequence[str]) -> Summary | None:
+        """That of the earlier run, if its cloud is as it wrote it, and was fused with these options."""
+        if not all(self.earlier.finished.is_intact(self.out, path) for path in map(Path, folder.RESULTS)):
+            return None
+        summary, stored = folder.stored_summary(self.out), read_options(self.out / folder.CONFIG, Options)
+        is_same = (stored.fusion, summary.left_out) == (fusion, tuple(left_out))
+        return replace(summary, seconds=self.scheduler.seconds) if is_same else None
+
+    def earlier_seconds(self) -> dict[str, float]:
+        is_intact = self.earlier.finished.is_intact(self.out, Path(folder.RECORD))
+        return folder.stored_summary(self.out).seconds if is_intact else {}
+
+    def clear(self) -> None:
+        """Removes its working files."""
+        if self.scheduler.team.leads:
+            clear(self.store.folder)
+
+
+@contextmanager
+def job_in(out: Path, options: Options, progress: Progress, team: Team, resumes: bool = True) -> Iterator[Job]:
+    """A job that does not resume works apart from the files of a stopped one, and leaves none of its own."""
+    backend = choose_backend(options.device, options.threads or max(usable_cores() // team.on_this_machine, 1))
+    if bytes_of(options.max_memory):
+        backend.in_flight = 1  # until the photos' size is known
+    work = out / folder.WORK if resumes else out / folder.WORK / "fuse"
+
+    def enter() -> EarlierRun:
+        stack.enter_context(locked(out))
+        if not resumes:
+            stack.callback(shutil.rmtree, work, ignore_errors=True)
+            shutil.rmtree(work, ignore_errors=True)
+            work.mkdir()
+        finish_publishing(out)
+        return EarlierRun(out)
+
+    with ExitStack() as stack, single_threaded_libraries():
+        earlier = team.decide(enter)
+        store = DiskStore(work, earlier.finished.facts)
+        yield Job(out, earlier, store, Scheduler(store, backend, progress, team))

@@ -1,0 +1,212 @@
+"""The stages of stereo: PatchMatch from coarse to fine, with poses, sources and vignetting reviewed between passes.
+
+Stages are only planned here. The scheduler runs one when a decision below, or the caller, needs its results.
+"""
+
+import logging
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from elasticmvs.calibration import poses, vignetting
+from elasticmvs.calibration.tracks import Tracks, find_tracks
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.native.structs import Grid
+from elasticmvs.parts.embedder import Embed
+from elasticmvs.run.graph import Stage, Step, later
+from elasticmvs.run.inputs import Inputs
+from elasticmvs.run.map_shelf import MapShelf, ViewMaps
+from elasticmvs.run.maps import StoredMaps
+from elasticmvs.scene.sources import has_baseline, nearby_views
+from elasticmvs.scene.view import View
+from elasticmvs.stereo.facets.surfels import Surfels
+from elasticmvs.stereo.maps import DepthMaps
+from elasticmvs.stereo.options import StereoOptions
+from elasticmvs.stereo.patchmatch import ReferenceView, SourceView, maps_after, on_host, patchmatch_pass, planes_after
+from elasticmvs.stereo.schedule import plan_passes
+from elasticmvs.stereo.selection import CoarseView, rank_sources, views_around
+from elasticmvs.stereo.view_pass import ViewPass
+
+log = logging.getLogger(__name__)
+
+
+class StereoStages:
+    """For views that each have a depth range and sources, under options filled from a preset.
+
+    `views` follows the corrections. `embed` is a placeholder; see `Inputs.embeddings`.
+    """
+
+    def __init__(
+        self,
+        views: Sequence[View],
+        inputs: Inputs,
+        embed: Embed | None,
+        options: StereoOptions,
+        seed: int,
+        depth_priors: Sequence[Array | None] | None = None,
+    ) -> None:
+        self.views, self.inputs, self.options, self.seed = views, inputs, options, seed
+        self.scheduler, self.backend, self.count = inputs.scheduler, inputs.scheduler.backend, len(views)
+        self.embeddings = inputs.embeddings(embed) if embed else None
+        self.depth_priors = depth_priors or [None] * self.count
+        self.schedule = plan_passes([view.camera for view in views], options, embed is not None)
+        self.planes: list[Stage[Grid]] = []  # per pass so far
+        self.given, self.corrections = [view.camera for view in views], np.zeros((self.count, 6))
+        self.vignetting = vignetting.NONE
+        self.notes: tuple[str, ...] = ()  # for the summary
+
+    @property
+    def moved_poses(self) -> bool:
+        return bool(self.corrections.any())
+
+    @property
+    def matched(self) -> list[tuple[int, ...]]:
+        """Per view, the sources that it is matched against."""
+        return [view.sources[: self.options.sources] for view in self.views]
+
+    def depth_maps(self, number: int | None = None) -> Stage[DepthMaps]:
+        """The maps after that pass, by default the last. They are made where they are needed, and not kept."""
+        while len(self.planes) < (len(self.schedule) - 1 if number is None else number):
+            self.add_pass()
+        views, view_pass = self.views, self.next_pass()
+        return Stage("depth maps", self.count, lambda k: later(maps_after, view_pass(k), views[k].known_range))
+
+    def store_maps(self, shelf: MapShelf) -> tuple[StoredMaps, dict[str, str]]:
+        """The final maps as files, and their digests by name. The work that led to them is discarded."""
+        maps, embeddings = self.depth_maps(), self.embeddings
+
+        def files(k: int) -> ViewMaps:
+            embedding = later(on_host, embeddings[k], self.backend) if embeddings else None
+            return later(ViewMaps, maps[k], self.inputs.pixels(k), embedding)
+
+        stored = shelf.fill(self.views, files, self.next_step(), self.scheduler)
+        for stage in filter(None, [self.inputs.photos, self.inputs.levels(1), embeddings, *self.planes]):
+            self.scheduler.discard(stage)
+        return stored
+
+    def next_step(self) -> Step:
+        done = np.cumsum([0, *(stage.work for stage in self.schedule)])
+        return Step("stereo", "Depth maps", *(done[len(self.planes) :][:2] / done[-1]).tolist())
+
+    def add_pass(self) -> None:
+        number, view_pass = len(self.planes), self.next_pass()
+        self.planes.append(
+            Stage(
+                f"pass{number}",
+                self.count,
+                lambda k: later(planes_after, view_pass(k)),
+                self.scheduler.store.records(f"pass{number}", Grid, self.backend),
+                cached=True,
+                step=self.next_step(),
+                replaces=self.planes[-1:],
+            )
+        )
+        if self.checks_poses(number):
+            self.review_poses()
+        if number == 0 and self.options.choose_sources:
+            self.choose_sources()
+        if number == 0:
+            self.find_vignetting()
+
+    def next_pass(self) -> Callable[[int], ViewPass]:
+        """Per view, a placeholder for the pass that follows `planes`, with all as it is now."""
+        number, views, matched, embeddings = len(self.planes), self.views, self.matched, self.embeddings
+        stage, before = self.schedule[number], self.planes[-1] if number else None
+        levels, surfels = self.inputs.levels(stage.image_step, self.vignetting), self.surfels()
+
+        def view_pass(k: int) -> ViewPass:
+            view, start, prior = views[k], before[k] if before else None, None if before else self.depth_priors[k]
+            embedding = embeddings[k] if embeddings else None
+            reference = later(ReferenceView, view.camera, view.known_range, levels[k], embedding, start, prior)
+            sources = [later(SourceView, views[s].camera, levels[s], before[s] if before else None) for s in matched[k]]
+            around = [surfels[other] for other in views_around(k, matched)] if surfels else []
+            seed = self.seed, zlib.crc32(ascii(view.name).encode()), number
+            return later(patchmatch_pass, reference, sources, around, stage, self.options, seed, self.backend)
+
+        return view_pass
+
+    def surfels(self) -> Stage[Surfels] | None:
+        views, stage = self.views, self.schedule[len(self.planes)]
+        if not stage.fills_facets:
+            return None
+        planes = self.planes[-1]
+
+        def sample(k: int) -> Surfels:
+            return later(Surfels.of, later(on_host, planes[k], self.backend), views[k].camera, stage.image_step)
+
+        return Stage("surfels", self.count, sample, cached=True)
+
+    def checks_poses(self, number: int) -> bool:
+        """Once per level, and after every pass when they prove wrong. The last two sweeps settle on the result."""
+        new_level = not number or self.schedule[number].image_step != self.schedule[number - 1].image_step
+        sweeps = sum(not stage.fills_facets for stage in self.schedule)
+        return self.options.refine_poses and number + 2 < sweeps and (new_level or self.moved_poses)
+
+    def review_poses(self) -> None:
+        views, matched, embeddings, planes = self.views, self.matched, self.embeddings, self.planes[-1]
+        stage, scheduler, facts = self.schedule[len(self.planes) - 1], self.scheduler, self.scheduler.store.facts()
+        levels = self.inputs.levels(stage.image_step, self.vignetting)
+
+        def track(k: int) -> Tracks:
+            embedding = embeddings[k] if embeddings else None
+            reference = later(ReferenceView, views[k].camera, views[k].known_range, levels[k], embedding, planes[k])
+            sources = [later(SourceView, views[s].camera, levels[s]) for s in matched[k]]
+            return later(find_tracks, reference, sources, stage, self.options, self.backend)
+
+        def offsets_of(k: int) -> list[float]:
+            return later(poses.epipolar_offsets, views[k].camera, [views[s].camera for s in matched[k]], track(k))
+
+        if not self.moved_poses:
+            each = scheduler.values(Stage("offsets", self.count, offsets_of, facts))
+            if not poses.needs_correcting(offsets := [offset for own in each for offset in own], stage.image_step):
+                return
+            log.info("The poses are off by about %.1f pixels; correcting them", np.percentile(offsets, 80))
+        tracks = Stage("tracks", self.count, track, scheduler.store.records("tracks", Tracks))
+        adjusted = later(poses.adjust, self.given, self.corrections, matched, tracks.all)
+        solved = Stage("poses", 1, lambda _: adjusted, facts, step=Step("poses"), replaces=[tracks])
+        self.corrections = np.array(scheduler.values(solved)[0])
+        cameras = map(poses.corrected, self.given, self.corrections)
+        self.views = [replace(view, camera=camera) for view, camera in zip(views, cameras, strict=True)]
+
+    def coarse_views(self) -> Stage[CoarseView]:
+        views, planes = self.views, self.planes[0]
+
+        def coarse(k: int) -> CoarseView:
+            view = views[k]
+            return later(
+                CoarseView, view.camera, view.known_range, view.points, later(on_host, planes[k], self.backend)
+            )
+
+        return Stage("coarse views", self.count, coarse)
+
+    def choose_sources(self) -> None:
+        views, coarse, wanted = self.views, self.coarse_views(), self.options.sources or 0
+        candidates = [
+            list(dict.fromkeys([k, *views[k].sources, *(o for o in others if has_baseline(views[k], views[o]))]))
+            for k, others in nearby_views(views, range(self.count)).items()
+        ]
+
+        def rank(k: int) -> list[int]:
+            return later(rank_sources, [coarse[other] for other in candidates[k]], wanted)
+
+        ranks = self.scheduler.values(Stage("sources", self.count, rank, self.scheduler.store.facts()))
+        self.views = [
+            replace(view, sources=tuple(group[place] for place in ranked) or view.sources)
+            for view, group, ranked in zip(views, candidates, ranks, strict=True)
+        ]
+
+    def find_vignetting(self) -> None:
+        coarse, levels, matched = self.coarse_views(), self.inputs.levels(self.schedule[0].image_step), self.matched
+        groups = [[k, *matched[k]] for k in range(0, self.count, math.ceil(self.count / vignetting.SAMPLED_VIEWS))]
+        compared = [
+            later(vignetting.compare, [coarse[k] for k in group], [levels[k] for k in group], self.backend)
+            for group in groups
+        ]
+        fitted = Stage("vignetting", 1, lambda _: later(vignetting.fit, compared), self.scheduler.store.facts())
+        square, fourth = self.scheduler.values(fitted)[0]
+        self.vignetting = square, fourth
+        if self.vignetting != vignetting.NONE:
+            log.info("The lens darkens the corners by %.0f%%; allowing for it", -100 * math.expm1(square + fourth))

@@ -1,0 +1,133 @@
+"""Where finished work is kept: in memory, or in files that outlive the process and are checked before they count."""
+
+import io
+import json
+import shutil
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from elasticmvs.io.files import write_whole
+from elasticmvs.io.sealed import read_sealed, write_sealed
+from elasticmvs.native.backend import Backend
+
+Value = TypeVar("Value")
+
+
+class Shelf(Protocol[Value]):
+    """The results of one stage, by their digests."""
+
+    def has(self, digest: str) -> bool: ...
+    def load(self, digest: str) -> Value: ...
+    def save(self, digest: str, value: Value) -> None: ...
+    def clear(self) -> None: ...
+
+
+class Store(Protocol):
+    def records(self, name: str, kind: Callable[..., Value], device: Backend | None = None) -> Shelf[Value]:
+        """For a dataclass or dict of arrays and numbers. With `device`, the arrays lie on it."""
+
+    def facts(self) -> Shelf[Any]:
+        """For small results, which come back as JSON holds them and outlive the arrays that they were found in."""
+
+
+class MemoryShelf(Generic[Value]):
+    def __init__(self) -> None:
+        self.values: dict[str, Value] = {}
+
+    def has(self, digest: str) -> bool:
+        return digest in self.values
+
+    def load(self, digest: str) -> Value:
+        return self.values[digest]
+
+    def save(self, digest: str, value: Value) -> None:
+        self.values[digest] = value
+
+    def clear(self) -> None:
+        self.values.clear()
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self.shelves: dict[str, MemoryShelf[Any]] = {}
+
+    def records(self, name: str, kind: Callable[..., Value], device: Backend | None = None) -> Shelf[Value]:
+        return self.shelves.setdefault(name, MemoryShelf())
+
+    def facts(self) -> Shelf[Any]:
+        return self.records("facts", dict)
+
+
+class RecordFiles(Generic[Value]):
+    """A file holds a line of JSON with the field names, one .npy per field, and a CRC-32 of all that."""
+
+    def __init__(self, folder: Path, kind: Callable[..., Value], device: Backend | None) -> None:
+        self.folder, self.kind, self.device = folder, kind, device
+
+    def has(self, digest: str) -> bool:
+        path = self.folder / digest
+        content = memoryview(path.read_bytes() if path.is_file() else b"")
+        return content[-4:] == self.seal(digest, content[:-4])
+
+    @staticmethod
+    def seal(digest: str, *pieces: bytes | memoryview) -> bytes:
+        crc = zlib.crc32(digest.encode())
+        for piece in pieces:
+            crc = zlib.crc32(piece, crc)
+        return crc.to_bytes(4, "little")
+
+    def load(self, digest: str) -> Value:
+        with (self.folder / digest).open("rb") as file:
+            arrays = {name: np.lib.format.read_array(file) for name in json.loads(file.readline())}
+        upload = self.device.upload if self.device else np.asarray
+        return self.kind(**{name: upload(array) if array.ndim else array.item() for name, array in arrays.items()})
+
+    def save(self, digest: str, value: Value) -> None:
+        fields = value if isinstance(value, dict) else vars(value)
+        pieces: list[bytes | memoryview] = [json.dumps(list(fields)).encode() + b"\n"]
+        for field in fields.values():
+            on_host = self.device.download(field) if self.device and not np.isscalar(field) else field
+            array, header = np.asarray(on_host, order="C"), io.BytesIO()
+            np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+            pieces += header.getvalue(), array.reshape(-1).view(np.uint8).data
+        write_whole(self.folder / digest, *pieces, self.seal(digest, *pieces))
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class FactFiles:
+    """`earlier` holds those of the run that finished in this folder, and `used` those that this run has read."""
+
+    def __init__(self, folder: Path, earlier: dict[str, Any]) -> None:
+        self.folder, self.earlier = folder, earlier
+        self.used: dict[str, Any] = {}
+
+    def has(self, digest: str) -> bool:
+        return digest in self.earlier or read_sealed(self.folder / digest) is not None
+
+    def load(self, digest: str) -> Any:
+        if digest not in self.used:
+            self.used[digest] = self.earlier[digest] if digest in self.earlier else read_sealed(self.folder / digest)
+        return self.used[digest]
+
+    def save(self, digest: str, value: Any) -> None:
+        write_sealed(self.folder / digest, value)
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class DiskStore:
+    def __init__(self, folder: Path, earlier_facts: dict[str, Any] | None = None) -> None:
+        self.folder, self.fact_files = folder, FactFiles(folder / "facts", earlier_facts or {})
+
+    def records(self, name: str, kind: Callable[..., Value], device: Backend | None = None) -> Shelf[Value]:
+        return RecordFiles(self.folder / name, kind, device)
+
+    def facts(self) -> Shelf[Any]:
+        return self.fact_files
