@@ -10,12 +10,10 @@ import numpy as np
 from elasticmvs.completion.frames import box_frame, principal_frame, resampled
 from elasticmvs.completion.generated import VIEWS, generated_shape
 from elasticmvs.completion.options import ShapeOptions
-from elasticmvs.errors import ElasticMVSError, require_libraries
-from elasticmvs.evaluation.cloud import checked_cloud
-from elasticmvs.evaluation.shape_files import read_shapes
-from elasticmvs.geometry.arrays import Array, length, unit_length
+from elasticmvs.completion.shape_formats import read_surface
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array, unit_length
 from elasticmvs.io.files import child
-from elasticmvs.io.ply_reader import PlyFile, read_positions
 from elasticmvs.native.threads import cached
 
 SUFFIXES = (".ply", ".npy", ".pcd", ".xyz", ".obj", ".off", ".stl")
@@ -66,33 +64,6 @@ def visible_points(points: Array, direction: Array) -> Array:
     np.minimum.at(front, cells, depth)
     visible: Array = points[depth < front[cells] + 1.5]
     return visible
-
-
-def read_surface(path: Path, count: int) -> Array:
-    """A cloud's points, or `count` points spread over a mesh."""
-    suffix = path.suffix.lower()
-    if suffix == ".npy":
-        shapes = read_shapes(path)
-        if len(shapes) > 1:
-            raise ElasticMVSError(f"{path}: holds {len(shapes)} shapes; training takes one per file")
-        return shapes[0]
-    if suffix == ".ply" and not PlyFile(path).has_faces:
-        return read_positions(path)
-    require_libraries(f"reading {path}", "mesh", "open3d")
-    import open3d
-
-    open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
-    if suffix in (".pcd", ".xyz"):
-        return checked_cloud(np.array(open3d.io.read_point_cloud(path, suffix[1:]).points), str(path))
-    mesh, random = open3d.io.read_triangle_mesh(path), np.random.default_rng(0)
-    corners = np.asarray(mesh.vertices)[np.asarray(mesh.triangles)]
-    areas = length(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
-    if not 0 < areas.sum() < np.inf:
-        raise ElasticMVSError(f"{path}: is no readable mesh, or has no surface")
-    points: Array = (
-        corners[random.choice(len(areas), count, p=areas / areas.sum())] * random.dirichlet([1] * 3, count)[..., None]
-    ).sum(1)
-    return points
 
 
 def shape_files(folder: Path) -> list[Path]:

@@ -31,11 +31,14 @@ def as_number(field: str) -> float | None:
         return None
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+def numbered_lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield from enumerate(file, 1)
-    except UnicodeDecodeError:
+        with path.open(encoding="utf-8-sig", errors=errors) as file:
+            for number, line in enumerate(file, 1):
+                if "\0" in line:  # UTF-16, or what a power cut left
+                    raise UnicodeError
+                yield number, line
+    except UnicodeError:
         raise ElasticMVSError(f"{path}: not UTF-8 text") from None
 
 

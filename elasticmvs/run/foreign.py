@@ -19,7 +19,8 @@ from elasticmvs.run.map_shelf import ViewMaps
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.resources import fit_memory
 from elasticmvs.scene.lens import Lens
-from elasticmvs.scene.listing import Listed, assemble, brief, view_names
+from elasticmvs.scene.listing import Listed, assemble
+from elasticmvs.scene.names import brief, view_names
 from elasticmvs.scene.photos import Stored, load_masked, same_shape
 from elasticmvs.scene.prepare import with_sources, without_lonely_views
 from elasticmvs.scene.readers.cam_file import read_cam_file

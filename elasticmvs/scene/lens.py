@@ -47,6 +47,7 @@ class Lens:
     height: int
     skew: float = 0.0  # of a pinhole only
     turn: tuple[float, ...] = (0, 0, 0)  # rotation vector from the pinhole's frame to the lens's
+    r8: float = 0.0  # nerfstudio's radial term in r^8, which no model of COLMAP's has
 
     def fault(self) -> str | None:
         if self.model not in MODELS:
@@ -54,7 +55,7 @@ class Lens:
         focals, count = MODELS[self.model]
         if len(self.params) != count:
             return f"a {self.model} camera has {count} parameters, not {len(self.params)}"
-        if not (np.abs(self.params) < 1e12).all():
+        if not (np.abs([*self.params, self.r8]) < 1e12).all():
             return "a camera holds NaN or an infinite number"
         if min(self.width, self.height, *self.params[: focals or count]) < 1:
             return "a camera is singular: its size or focal length is under one pixel"
@@ -74,13 +75,30 @@ class Lens:
     @property
     def is_pinhole(self) -> bool:
         curved = "FISHEYE" in self.model or self.model == "EQUIRECTANGULAR"
-        return not curved and not any(self.params[MODELS[self.model][0] + 2 :])
+        return not curved and not self.r8 and not any(self.params[MODELS[self.model][0] + 2 :])
 
+    @lru_cache(16)  # noqa: B019 - a lens is a small value
     def in_colmap(self) -> Any:
         require_libraries(f"the lens model {self.model}", None, "pycolmap")
         import pycolmap
 
         return pycolmap.Camera(model=self.model, width=self.width, height=self.height, params=self.params)
+
+    def r8_shift(self, flat: Array) -> Array:
+        """Pixels (n, 2) by which that term moves the points (n, 2) of the plane z = 1."""
+        shift: Array = self.r8 * (flat**2).sum(1, keepdims=True) ** 4 * flat * self.intrinsics.diagonal()[:2]
+        return shift
+
+    def img_from_cam(self, rays: Array) -> Array:
+        pixels: Array = self.in_colmap().img_from_cam(rays)
+        return pixels + self.r8_shift(rays[:, :2] / rays[:, 2:]) if self.r8 else pixels
+
+    def cam_from_img(self, pixels: Array) -> Array:
+        colmap = self.in_colmap()
+        flat: Array = colmap.cam_from_img(pixels)
+        for _ in range(40 if self.r8 else 0):  # a damped fixed-point iteration
+            flat += 0.3 * (colmap.cam_from_img(pixels - self.r8_shift(flat)) - flat)
+        return flat
 
 
 @lru_cache(16)
@@ -88,12 +106,12 @@ def filling_zoom(lens: Lens) -> float:
     """The factor on the focal length at which the undistorted photo just fills a frame of the same size."""
     (fx, _, cx), (_, fy, cy), _ = lens.intrinsics
     along, ones, size = np.linspace(0, 1, 33), np.ones(33), np.array([lens.width, lens.height])
-    zoom, colmap = WIDEST_ZOOM, lens.in_colmap()
+    zoom = WIDEST_ZOOM
     for axis, focal, centre in ((0, fx, cx), (1, fy, cy)):
         for side in (0, 1):
             edge = np.column_stack([side * ones, along][:: 1 - 2 * axis]) * (size - 1)
             with np.errstate(all="ignore"):
-                needed = (edge[:, axis] - centre) / (focal * colmap.cam_from_img(edge + 0.5)[:, axis])
+                needed = (edge[:, axis] - centre) / (focal * lens.cam_from_img(edge + 0.5)[:, axis])
             zoom = max([zoom, *needed[needed < 2]])
     return float(zoom)
 
@@ -118,13 +136,13 @@ def pinholes_for(lens: Lens, cam_from_world: Array, width: int, height: int) -> 
 @lru_cache(1)
 def sampling_map(lens: Lens, pinhole: tuple[float, ...], size: tuple[int, int], photo_size: tuple[int, int]) -> Array:
     """(height, width, 2) float32: where each pixel of the pinhole lies in a photo of `photo_size`."""
-    (fx, fy, cx, cy), (width, height), colmap = pinhole, size, lens.in_colmap()
+    (fx, fy, cx, cy), (width, height) = pinhole, size
     rotation, scale = cv2.Rodrigues(np.array(lens.turn, float))[0], np.divide(photo_size, (lens.width, lens.height))
     rays, places = np.ones((width, 3)), np.empty((height, width, 2), np.float32)
     rays[:, 0] = (np.arange(width) - cx) / fx
     for row in range(height):
         rays[:, 1] = (row - cy) / fy
-        places[row] = colmap.img_from_cam(rays @ rotation.T) * scale - 0.5
+        places[row] = lens.img_from_cam(rays @ rotation.T) * scale - 0.5
     return np.nan_to_num(places, copy=False, nan=-1e4)
 
 

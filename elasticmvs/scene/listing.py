@@ -3,21 +3,23 @@
 import hashlib
 import logging
 import math
-import posixpath
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.io.files import Finder, folded, stays_inside
+from elasticmvs.io.files import folded
 from elasticmvs.io.limits import check_image_size, check_view_count
 from elasticmvs.native.threads import in_order
 from elasticmvs.scene.lens import Lens, pinholes_for
-from elasticmvs.scene.photos import Stored, inspect_photo, read_mask, same_shape
+from elasticmvs.scene.mask_files import find_masks, report_unmatched
+from elasticmvs.scene.masks import dynamic_mask_of
+from elasticmvs.scene.names import brief, printable, view_names
+from elasticmvs.scene.photos import Stored, inspect_photo, same_shape, unmasked_pixels
 from elasticmvs.scene.view import Scene, View
 
 log = logging.getLogger(__name__)
@@ -40,30 +42,11 @@ class Listed:
     sources: tuple[int, ...] = ()  # positions in the listing
     points: Array = field(default_factory=lambda: np.empty((0, 3)))
     mask: Path | None = None
+    stored: Stored | None = None  # if the photo has been inspected already
 
 
 def some_points(points: Array) -> Array:
     return points[:: len(points) // KEPT_POINTS + 1].copy()
-
-
-def brief(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def view_names(listed: Sequence[str]) -> list[str]:
-    """Relative paths without their suffix, unless two photos differ in nothing else."""
-    paths = [PurePosixPath(name.replace("\\", "/").replace(":", "_").replace("\0", "_")) for name in listed]
-    if not all(stays_inside(str(path)) for path in paths):
-        paths = below_common_folder(paths)
-    stems = [posixpath.splitext(path)[0] for path in paths]
-    counts = Counter(map(folded, stems))
-    return [stem if counts[folded(stem)] == 1 else str(path) for stem, path in zip(stems, paths, strict=True)]
-
-
-def below_common_folder(paths: Sequence[PurePosixPath]) -> list[PurePosixPath]:
-    parts = [[part for part in path.parts if part.strip("/") not in ("", "..")] or ["_"] for path in paths]
-    shared = len(PurePosixPath(posixpath.commonpath(["/".join([".", *own[:-1]]) for own in parts] or ["."])).parts)
-    return [PurePosixPath(*own[shared:]) for own in parts]
 
 
 def scene_levels(photos: Sequence[Stored]) -> tuple[float, float] | None:
@@ -90,13 +73,24 @@ def fitted(entry: Listed, stored: Stored) -> tuple[Lens, int]:
     raise ElasticMVSError(f"{entry.photo}: {sizes}, which is another shape; was it cropped or turned?")
 
 
-def views_of(entry: Listed, name: str, stored: Stored, levels: tuple[float, float] | None) -> list[View]:
+@dataclass(frozen=True)
+class Masking:
+    digest: str = ""  # empty if the photo has no mask file
+    hidden: float = 0.0  # the share of its pixels
+
+
+def inspect_masks(entry: Listed, stored: Stored) -> Masking:
+    assert entry.photo
+    visible = unmasked_pixels(entry.photo, entry.mask, stored.size, stored.orientation)
+    if visible is None:
+        return Masking()
+    return Masking(hashlib.sha256(np.packbits(visible).data).hexdigest(), 1 - np.count_nonzero(visible) / visible.size)
+
+
+def views_of(entry: Listed, name: str, stored: Stored, digest: str, levels: tuple[float, float] | None) -> list[View]:
     assert entry.photo
     lens, orientation = fitted(entry, stored)
     width, height = stored.size[:: 1 if orientation == 1 else -1]
-    digest = stored.digest
-    if entry.mask:
-        digest += hashlib.sha256(read_mask(entry.mask, (width, height), orientation).data).hexdigest()
     levels = None if stored.is_8_bit else levels
     return [
         View(
@@ -107,13 +101,37 @@ def views_of(entry: Listed, name: str, stored: Stored, levels: tuple[float, floa
     ]
 
 
-def with_masks(folder: Path, listing: Sequence[Listed], names: Sequence[str]) -> list[Listed]:
-    finder = Finder()
-    masks = finder.find(folder, "masks")
-    return [
-        replace(entry, mask=entry.mask or finder.find(masks, f"{entry.name}.png", f"{name}.png")) if masks else entry
-        for entry, name in zip(listing, names, strict=True)
-    ]
+def with_masks(folder: Path, listing: Sequence[Listed]) -> list[Listed]:
+    """A mask that the format names goes before one that is found."""
+    present = {index: (entry.name, entry.photo) for index, entry in enumerate(listing) if entry.photo}
+    found, searched = find_masks(folder, list(present.values()))
+    masks = {index: listing[index].mask or mask for index, mask in zip(present, found, strict=True)}
+    report_unmatched(searched, [name for name, _ in present.values()], list(masks.values()))
+    return [replace(entry, mask=masks.get(index)) for index, entry in enumerate(listing)]
+
+
+def report_masks(listing: Sequence[Listed], maskings: dict[int, Masking]) -> None:
+    masked = [index for index, masking in maskings.items() if masking.digest]
+    if masked:
+        log.info("%d of the %d photos have a mask", len(masked), len(maskings))
+        if not any(maskings[index].hidden for index in masked):
+            folder = printable(mask_or_photo(listing[masked[0]]).parent)
+            log.warning("%s: its masks hide no pixel; what is to be ignored must be exactly 0, or transparent", folder)
+
+
+def mask_or_photo(entry: Listed) -> Path:
+    assert entry.photo
+    return entry.mask or dynamic_mask_of(entry.photo) or entry.photo
+
+
+def without_faulty(indices: Sequence[int], faulty: dict[int, Path], fault: str) -> list[int]:
+    """Names the faulty files, in an error if fewer than two views remain."""
+    if faulty:
+        paths = list(map(str, faulty.values()))
+        if len(indices) - len(faulty) < 2:
+            raise ElasticMVSError(f"{paths[0]}: is {fault}, as {len(faulty)} of {len(indices)} photos are")
+        log.warning("%s, and left out: %s", fault.capitalize(), brief(paths))
+    return [index for index in indices if index not in faulty]
 
 
 def assemble(folder: Path, listing: Sequence[Listed], threads: int, left_out: Sequence[str] = ()) -> Scene:
@@ -125,26 +143,34 @@ def assemble(folder: Path, listing: Sequence[Listed], threads: int, left_out: Se
     for name, count in Counter(map(folded, names)).items():
         if count > 1:
             raise ElasticMVSError(f"{listing[0].camera_file}: lists {name} twice")
-    listing = with_masks(folder, listing, names)
+    # A link may lead nowhere.
+    listing = [entry if entry.photo and entry.photo.is_file() else replace(entry, photo=None) for entry in listing]
 
     present = {index: entry.photo for index, entry in enumerate(listing) if entry.photo}
     if gone := [entry.name for entry in listing if not entry.photo]:
         cause = f"{listing[0].camera_file}: {len(gone)} of its {len(listing)} photos are missing"
         if len(present) < 2:
             raise ElasticMVSError(f"{cause}, and stereo needs 2: {brief(gone, 3)}")
-        log.warning("%s, and are left out: %s", cause, brief(gone))
+        log.warning("%s, and are left out: %s", printable(cause), brief(gone))
 
-    stored = dict(zip(present, in_order(inspect_photo, present.values(), threads), strict=True))
-    usable = [index for index, own in stored.items() if own.brightest - own.darkest > BLANK * own.is_8_bit]
-    if blank := [str(present[index]) for index in sorted(set(stored) - set(usable))]:
-        if len(usable) < 2:
-            raise ElasticMVSError(
-                f"{blank[0]}: is all black or of one shade, as {len(blank)} of {len(stored)} photos are"
-            )
-        log.warning("All black or of one shade, and left out: %s", brief(blank))
+    listing = with_masks(folder, listing)
+
+    def inspect(index: int) -> tuple[Stored, Masking]:
+        own = listing[index].stored or inspect_photo(present[index])
+        return own, inspect_masks(listing[index], own)
+
+    stored, maskings = {}, {}
+    for index, inspected in zip(present, in_order(inspect, present, threads), strict=True):
+        stored[index], maskings[index] = inspected
+    report_masks(listing, maskings)
+    hidden = {k: present[k] for k in present if stored[k].erased == 1}
+    hidden |= {k: mask_or_photo(listing[k]) for k in present if maskings[k].hidden == 1}
+    usable = without_faulty(list(present), hidden, "masked or transparent all over")
+    blank = {k: present[k] for k in usable if stored[k].brightest - stored[k].darkest <= BLANK * stored[k].is_8_bit}
+    usable = without_faulty(usable, blank, "all black or of one shade")
 
     levels = scene_levels([stored[index] for index in usable])
-    groups = in_order(lambda index: views_of(listing[index], names[index], stored[index], levels), usable, threads)
+    groups = [views_of(listing[k], names[k], stored[k], stored[k].digest + maskings[k].digest, levels) for k in usable]
     position = {old: new for new, old in enumerate(usable)}
     views = [
         replace(view, sources=tuple(position[source] for source in view.sources if source in position))

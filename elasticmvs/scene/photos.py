@@ -1,22 +1,19 @@
-"""Reading photos and masks."""
+"""A view's photo: what its file holds, and its pixels as the view's camera sees them."""
 
 import hashlib
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.io.limits import MOST_PIXELS, check_file_size, check_image_size
+from elasticmvs.scene.decoding import as_stored, decode, oriented, read_bytes
 from elasticmvs.scene.lens import undistort
+from elasticmvs.scene.masks import dynamic_mask_of, erase, filled, marked_pixels
 from elasticmvs.scene.view import View
-
-PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm")
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")
 
 
 @dataclass(frozen=True)
@@ -30,60 +27,33 @@ class Stored:
     is_8_bit: bool
     darkest: float
     brightest: float
-
-
-def unreadable(path: Path) -> ElasticMVSError:
-    return ElasticMVSError(f"{path}: not a readable image (damaged, cut short or of an unknown format)")
-
-
-def decode(path: Path) -> tuple[Array, Image.Exif, bytes]:
-    """The pixels as they are stored. Pillow checks the header first, since OpenCV would take any memory."""
-    check_file_size(path, 8 * MOST_PIXELS)
-    data = path.read_bytes()
-    try:
-        with Image.open(io.BytesIO(data), formats=FORMATS) as header:
-            check_image_size(path, *header.size)
-            exif = Image.Exif()
-            exif.load(header.info.get("exif", b""))
-            header.verify()
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    except Image.DecompressionBombError:
-        raise ElasticMVSError(f"{path}: is over the limit of {MOST_PIXELS // 10**6} megapixels") from None
-    except (OSError, SyntaxError, ValueError, IndexError, cv2.error):
-        raise unreadable(path) from None
-    if image is None:
-        raise unreadable(path)
-    return image, exif, data
+    format: str = "JPEG"
+    erased: float = 0.0  # the share of its pixels whose alpha is 0
 
 
 def read_image(path: Path) -> Array:
-    return decode(path)[0]
+    """Grey (height, width), BGR or BGRA, as stored."""
+    return decode(path, read_bytes(path)).pixels
 
 
 def inspect_photo(path: Path) -> Stored:
-    image, exif, data = decode(path)
-    colour = np.atleast_3d(image)[..., :3]
+    photo = decode(path, data := read_bytes(path))
+    colour, is_8_bit, opaque = np.atleast_3d(photo.pixels)[..., :3], photo.pixels.dtype == np.uint8, photo.opaque
     # Percentiles, so that a hot pixel does not set the white level.
     sample = colour[:: len(colour) // 256 + 1, :: len(colour) // 256 + 1]
-    low, high = (sample.min(), sample.max()) if image.dtype == np.uint8 else np.nanpercentile(sample, [0.05, 99.95])
-    orientation = exif.get(ExifTags.Base.Orientation)
+    low, high = (sample.min(), sample.max()) if is_8_bit else np.percentile(sample, [0.05, 99.95])
+    focal = photo.exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLength)
     return Stored(
-        (image.shape[1], image.shape[0]),
-        orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1,
-        f"{exif.get(ExifTags.Base.Model)} {exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLength)}",
-        hashlib.sha256(data).hexdigest(),
-        image.dtype == np.uint8,
-        float(low),
-        float(high),
+        size=photo.size,
+        orientation=photo.orientation,
+        device=f"{photo.exif.get(ExifTags.Base.Model)} {focal}",
+        digest=hashlib.sha256(data).hexdigest(),
+        is_8_bit=is_8_bit,
+        darkest=float(low),
+        brightest=float(high),
+        format=photo.format,
+        erased=0.0 if opaque is None else 1 - np.count_nonzero(opaque) / opaque.size,
     )
-
-
-def oriented(image: Array, orientation: int) -> Array:
-    """Applies an EXIF orientation that swaps the sides."""
-    if orientation < 5:
-        return image
-    rows, columns = {5: (1, 1), 6: (1, -1), 7: (-1, -1), 8: (-1, 1)}[orientation]
-    return np.ascontiguousarray(image.swapaxes(0, 1)[::rows, ::columns])
 
 
 def same_shape(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
@@ -97,43 +67,67 @@ def resized(image: Array, width: int, height: int) -> Array:
 
 
 def read_mask(path: Path, size: tuple[int, int], orientation: int) -> Array:
-    """255 where a photo of that size, turned by `orientation`, is to be used."""
-    image = np.atleast_3d(read_image(path))
-    mask: Array = np.where(image[..., :3].any(-1) & image[..., 3:].all(-1), np.uint8(255), np.uint8(0))
-    mask = mask if same_shape(mask.shape[::-1], size) else oriented(mask, orientation)
-    if not same_shape(mask.shape[::-1], size):
-        stated = f"{image.shape[1]}x{image.shape[0]}"
-        raise ElasticMVSError(f"{path}: the mask is {stated}, which is not the shape of its {size[0]}x{size[1]} photo")
-    return cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    """(height, width) bool: what it marks of a photo's stored pixels. It may have been drawn on the turned photo."""
+    mask = decode(path, read_bytes(path))
+    marked = marked_pixels(mask)
+    marked = marked if same_shape(mask.size, size) else as_stored(marked, orientation)
+    if not same_shape(marked.shape[::-1], size):
+        sizes = "{}x{}, which is not the shape of its {}x{} photo".format(*mask.size, *size)
+        raise ElasticMVSError(f"{path}: the mask is {sizes}")
+    return cv2.resize(marked.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
+
+
+def unmasked_pixels(photo: Path, mask: Path | None, size: tuple[int, int], orientation: int) -> Array | None:
+    """(height, width) bool: the stored pixels that no mask file hides. None if the photo has no such file."""
+    dynamic = dynamic_mask_of(photo)
+    return both(
+        read_mask(mask, size, orientation) if mask else None,
+        ~read_mask(dynamic, size, orientation) if dynamic else None,
+    )
+
+
+def both(first: Array | None, second: Array | None) -> Array | None:
+    return second if first is None else first if second is None else first & second
+
+
+def in_8_bits(image: Array, levels: tuple[float, float] | None) -> Array:
+    if not levels:
+        return image
+    black, white = levels
+    return cv2.convertScaleAbs(image.clip(min=black), alpha=255 / (white - black), beta=-255 * black / (white - black))
+
+
+def load_erased(view: View) -> tuple[Array, bool]:
+    """BGRA at the photo's own size, all zero where it is hidden, and whether any pixel is."""
+    stored = decode(view.photo, read_bytes(view.photo))
+    visible = both(stored.opaque, unmasked_pixels(view.photo, view.mask, stored.size, stored.orientation))
+    photo = in_8_bits(stored.pixels, view.levels)
+    if photo.shape[2:] == (4,):
+        photo[..., 3] = 255
+    else:
+        photo = cv2.cvtColor(photo, cv2.COLOR_BGR2BGRA if photo.ndim == 3 else cv2.COLOR_GRAY2BGRA)
+    if visible is None or visible.all():
+        return oriented(photo, view.orientation), False
+    return oriented(erase(photo, visible), view.orientation), True
 
 
 def load_masked(view: View) -> Array:
-    """(height, width, 4) uint8 BGRA, as the view's camera sees it. Alpha is 255, or 0 where it is to be ignored."""
-    image, camera = np.atleast_3d(oriented(read_image(view.photo), view.orientation)), view.camera
-    height, width, channels = image.shape
-    mask = (image[..., 3] > 0).astype(np.uint8) * np.uint8(255) if channels == 4 else None
-    if view.mask:
-        drawn = read_mask(view.mask, (width, height), view.orientation)
-        mask = drawn if mask is None else mask & drawn
-    if view.levels:
-        black, white = view.levels
-        image = cv2.convertScaleAbs(
-            image.clip(min=black), alpha=255 / (white - black), beta=-255 * black / (white - black)
-        )
-    photo = (
-        image if channels == 4 else cv2.cvtColor(image, cv2.COLOR_BGR2BGRA if channels == 3 else cv2.COLOR_GRAY2BGRA)
-    )
-    if mask is not None:
-        photo[..., 3] = mask
+    """(height, width, 4) uint8 BGRA, as the view's camera sees it. Alpha is 255, or 0 where it is to be ignored.
+
+    No value depends on a pixel that is masked or transparent: those are erased before anything is resampled.
+    """
+    (photo, has_holes), camera = load_erased(view), view.camera
+    height, width = photo.shape[:2]
     if not view.lens:
         photo = resized(photo, camera.width, camera.height)
-    else:
-        scale = camera.focal / view.lens.focal * view.lens.width / width
-        if scale < 0.75:
-            photo = resized(photo, round(scale * width), round(scale * height))
+    elif (scale := camera.focal / view.lens.focal * view.lens.width / width) < 0.75:
+        photo = resized(photo, round(scale * width), round(scale * height))
+    if has_holes:
+        photo = filled(photo)
+    if view.lens:
         photo, inside = undistort(photo, view.lens, camera)
         photo[..., 3] &= inside
-    if mask is not None or view.lens:
+    if has_holes or view.lens:
         photo[..., 3] = np.where(photo[..., 3] >= 200, 255, 0)
     return photo
 

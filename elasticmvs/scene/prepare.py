@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.scene.names import printable
 from elasticmvs.scene.pose_check import check_poses
 from elasticmvs.scene.reading import Reading
 from elasticmvs.scene.sources import (
@@ -112,7 +113,7 @@ def without_lonely_views(scene: Scene) -> Scene:
     if not kept:
         raise no_baseline(lonely[0])
     for view in lonely:
-        log.warning("%s shares too little with any other photo; it is left out", view.photo)
+        log.warning("%s shares too little with any other photo; it is left out", printable(view.photo))
     position = {old: new for new, old in enumerate(kept)}
     views = [scene.views[index] for index in kept]
     views = [replace(view, sources=tuple(position[s] for s in view.sources if s in position)) for view in views]

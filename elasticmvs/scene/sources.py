@@ -49,8 +49,11 @@ def range_from_points(camera: Camera, points: Array) -> tuple[float, float] | No
     depths = camera.project(points[camera.sees(points)])[1]
     if len(depths) < 8:
         return None
-    near, far = np.percentile(depths, [1, 99])
-    return 0.6 * float(near), 1.5 * float(far)
+    return with_margins(*np.percentile(depths, [1, 99]).tolist())
+
+
+def with_margins(near: float, far: float) -> tuple[float, float]:
+    return 0.6 * near, 1.5 * far
 
 
 def points_in_range(camera: Camera, depth_range: tuple[float, float]) -> Array:

@@ -10,11 +10,12 @@ from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.io.files import Finder, child
 from elasticmvs.scene.listing import Listed, some_points
+from elasticmvs.scene.names import check_encodings, printable
+from elasticmvs.scene.outputs import is_export, is_run
+from elasticmvs.scene.photo_files import PHOTO_FOLDERS
 from elasticmvs.scene.readers.colmap_files import Image, read_cameras, read_images, read_points
 
 log = logging.getLogger(__name__)
-
-PHOTO_FOLDERS = ("images", "images_2", "images_4", "images_8", "input")
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,18 @@ def model_in(folder: Path) -> Model | None:
 
 
 def find_model(folder: Path, place: str) -> Model | None:
-    """The model at `place`, or the largest of those in its subfolders."""
+    """The model at `place`, or the largest of those in its subfolders. Exports inside `folder` do not count."""
     sparse = child(folder, place)
-    if not sparse or not sparse.is_dir():
+    if not sparse or not sparse.is_dir() or is_export(sparse) or (sparse.parent != folder and is_export(sparse.parent)):
         return None
-    inner = [model for path in sorted(sparse.iterdir()) if path.is_dir() and (model := model_in(path))]
+    places = [path for path in sorted(sparse.iterdir()) if not is_export(path) and not path.name.startswith(".")]
+    inner = [model for path in places if path.is_dir() and (model := model_in(path))]
     if len(inner) > 1 and not model_in(sparse):
-        log.info("%s holds %d models; the one with the most photos is used", sparse, len(inner))
+        log.info("%s holds %d models; the one with the most photos is used", printable(sparse), len(inner))
         return max(inner, key=lambda model: len(read_images(model.images)))
     model = model_in(sparse) or next(iter(inner), None)
-    if not model and any(path.is_file() and not path.name.startswith(".") for path in sparse.rglob("*")):
+    held = (path for place in places if not is_run(place) for path in (place, *place.rglob("*")))
+    if not model and not is_run(sparse) and any(path.is_file() and not path.name.startswith(".") for path in held):
         raise ElasticMVSError(f"{sparse}: holds no whole model: that needs cameras and images, as .bin or .txt")
     return model
 
@@ -73,4 +76,5 @@ def list_colmap(folder: Path, model: Model) -> list[Listed]:
         photo, pose = finder.find(photos, image.name), pose_of(image, model.images)
         seen = some_points(points.get(image.id, np.empty((0, 3))))
         listing.append(Listed(image.name, photo, model.images, pose, lenses[image.camera_id], points=seen))
+    check_encodings([entry.name for entry in listing if not entry.photo], model.images, folder)
     return listing

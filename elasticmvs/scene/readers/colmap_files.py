@@ -56,16 +56,13 @@ class Records:
         start = self.file.tell()
         name = self.file.read(LONGEST_NAME).partition(b"\0")[0]
         self.file.seek(start + self.use(len(name) + 1))
-        try:
-            return name.decode()
-        except UnicodeDecodeError:
-            raise ElasticMVSError(f"{self.path}: a photo's name is not UTF-8 text") from None
+        return name.decode(errors="surrogateescape")  # COLMAP stores the bytes of the file name
 
 
 def rows(path: Path, most_splits: int = 0) -> Iterator[tuple[int, list[str]]]:
     """The fields of each line that starts with a number. What follows that number separates them all."""
     started = False
-    for number, whole in numbered_lines(path):
+    for number, whole in numbered_lines(path, errors="surrogateescape"):
         line = whole.strip().strip(",;|")
         if first := re.match(r"""["']?[-+]?[\d.]+(?:[eE][-+]?\d+)?["']?(?:\s*([,;|])|\s|$)""", line):
             started, separator = True, rf"\s*\{first[1]}\s*" if first[1] else r"\s+"

@@ -10,7 +10,10 @@ import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.io.files import child
+from elasticmvs.io.text import as_number, split_fields
 from elasticmvs.scene.listing import Listed
+from elasticmvs.scene.names import printable
+from elasticmvs.scene.outputs import is_exported_log
 from elasticmvs.scene.readers.trajectory import align_poses, nearest_rotation, read_trajectory, transformed
 
 log = logging.getLogger(__name__)
@@ -23,13 +26,16 @@ def find_log(folder: Path, root: Path) -> Path | None:
     """Tanks and Temples names it for the scene, and keeps it in or beside the folder of photos."""
     names = [f"{place.resolve().name}{end}" for place in (root, folder) for end in ("_COLMAP_SfM.log", ".log")]
     found = filter(None, (child(place, name) for place in (root, folder, folder.resolve().parent) for name in names))
-    return next(filter(starts_with_a_number, [*found, *sorted(folder.glob("*_COLMAP_SfM.log"))]), None)
+    own = [path for path in found if path.is_file() and not is_exported_log(path)]
+    return next(filter(starts_with_a_number, [*own, *sorted(folder.glob("*_COLMAP_SfM.log"))]), None)
 
 
 def starts_with_a_number(path: Path) -> bool:
     """A program's messages may have been saved under the scene's name too."""
-    with path.open("rb") as file:
-        return path.name.endswith("_SfM.log") or b"".join(file.readline(100).split()).isdigit()
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = (split_fields(line.partition("#")[0]) for line in file.read(4096).splitlines())
+    first = next((fields for fields in lines if fields and as_number(fields[0]) is not None), [])
+    return path.name.endswith("_SfM.log") or (len(first) == 3 and all(map(str.isdecimal, first)))
 
 
 def logged_poses(path: Path, names: Sequence[str]) -> dict[str, Any]:
@@ -49,7 +55,7 @@ def in_frame_of(path: Path, targets: dict[str, Any], listing: list[Listed]) -> l
     similarity, degrees = align_poses(poses, np.array([targets[entry.name] for entry in listing]))
     if not degrees < MOST_DEGREES_OFF or np.linalg.det(similarity) <= 0:
         raise ElasticMVSError(f"{path}: its poses are not those of these photos: they stay {degrees:.0f} degrees apart")
-    log.info("The result is put in the frame of %s", path)
+    log.info("The result is put in the frame of %s", printable(path))
     moved = similarity @ poses
     moved[:, :3, :3] = nearest_rotation(similarity[:3, :3]) @ poses[:, :3, :3]
     return [

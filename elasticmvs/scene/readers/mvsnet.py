@@ -10,8 +10,10 @@ from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.io.files import child, files
 from elasticmvs.scene.lens import Lens
-from elasticmvs.scene.listing import Listed, assemble, brief
-from elasticmvs.scene.photos import PHOTO_SUFFIXES, Stored
+from elasticmvs.scene.listing import Listed, assemble
+from elasticmvs.scene.names import brief, printable, view_names
+from elasticmvs.scene.photo_files import photos_among, report_unread
+from elasticmvs.scene.photos import Stored
 from elasticmvs.scene.readers.cam_file import read_cam_file
 from elasticmvs.scene.readers.pair_file import read_pair_file
 from elasticmvs.scene.view import Scene
@@ -33,7 +35,9 @@ def list_mvsnet(folder: Path) -> tuple[list[Listed], list[str]]:
     photo_folder, cam_folder = child(folder, "images", "blended_images"), child(folder, "cams", "cams_1")
     if not photo_folder or not cam_folder:
         raise ElasticMVSError(f"{folder}: the MVSNet layout needs the folders images/ and cams/")
-    photos = by_key([(p.stem, p) for p in files(photo_folder) if is_photo(p)])
+    paths = files(photo_folder)
+    photos = by_key([(path.stem, path) for path in photos_among(paths)])
+    report_unread(photo_folder, paths, list(photos.values()))
     cams = by_key([(p.name[: -len(CAM_SUFFIX)], p) for p in files(cam_folder) if p.name.lower().endswith(CAM_SUFFIX)])
     pair_file = child(folder, "pair.txt") or child(cam_folder, "pair.txt")
     pairs: dict[Key, list[int]] = dict(read_pair_file(pair_file).items()) if pair_file else {}
@@ -51,11 +55,14 @@ def list_mvsnet(folder: Path) -> tuple[list[Listed], list[str]]:
                 f"{cam_folder.name}/{name}{CAM_SUFFIX}" if key in photos else f"{photo_folder.name}/{name}.*"
             )
     if missing:
-        log.warning("%s: these are missing, and their views are left out: %s", folder, brief(list(missing.values())))
+        log.warning(
+            "%s: these are missing, and their views are left out: %s", printable(folder), brief(list(missing.values()))
+        )
 
     position = {key: index for index, key in enumerate(keys)}
     sources = [tuple(position[source] for source in pairs.get(key, []) if source in position) for key in keys]
-    return [listed_view(photos[key], cams[key], own) for key, own in zip(keys, sources, strict=True)], list(missing)
+    listing = [listed_view(photos[key], cams[key], own) for key, own in zip(keys, sources, strict=True)]
+    return listing, view_names([f"{name}.jpg" for name in missing])
 
 
 def listed_view(photo: Path, cam_path: Path, sources: tuple[int, ...], scale: float = 1) -> Listed:
@@ -87,11 +94,6 @@ def lens_for(intrinsics: Array, photo: Path, cam_path: Path, stored: Stored) -> 
         cause = f"describes a photo of about {about} pixels, but {photo.name} is {size[0]}x{size[1]}"
         raise ElasticMVSError(f"{cam_path}: {cause}; scale the intrinsics to the photo")
     return lens_of(intrinsics, size)
-
-
-def is_photo(path: Path) -> bool:
-    # BlendedMVS keeps a masked copy beside each photo.
-    return path.suffix.lower() in PHOTO_SUFFIXES and not path.stem.endswith("_masked")
 
 
 def by_key(stems: list[tuple[str, Path]]) -> dict[Key, Path]:

@@ -3,21 +3,23 @@
 import hashlib
 import logging
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError, require_libraries
-from elasticmvs.io.files import child
 from elasticmvs.io.limits import check_view_count
 from elasticmvs.native.threads import in_order
+from elasticmvs.scene.decoding import read_bytes
 from elasticmvs.scene.lens import Lens
-from elasticmvs.scene.listing import Listed, brief, some_points, view_names
+from elasticmvs.scene.listing import Listed, some_points
+from elasticmvs.scene.mask_files import find_masks, report_unmatched
+from elasticmvs.scene.names import brief, view_names
 from elasticmvs.scene.photos import Stored, inspect_photo
 from elasticmvs.scene.readers.logged_frame import find_log, in_frame_of, logged_poses, with_logged_poses
-from elasticmvs.scene.readers.mvsnet import is_photo
+from elasticmvs.scene.readers.sfm_files import Unposed, stage
 from elasticmvs.scene.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -26,35 +28,28 @@ MATCH_ALL_UP_TO = 150  # photos; more are matched in the order of their names, a
 LONGEST_SIDE = 1600
 ENOUGH_PLACED = 0.9
 FIRST_PAIR_DEGREES = 4, 16, 1.5  # in turn; COLMAP's own 16 finds no start in a walk along a street
-NOT_PHOTOS = {"masks", "depth", "truth"}
-MADE_BY_A_RUN = {"colour", "normal", "factors", "preview"}
 
 
-def photos_under(folder: Path) -> Iterator[Path]:
-    """Leaves out hidden files, masks, and subfolders that are runs, exports or scenes of their own."""
-    skipped = NOT_PHOTOS | (MADE_BY_A_RUN if child(folder, "run.json") else set())
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
-            continue
-        if not path.is_dir():
-            yield from [path] * is_photo(path)
-        elif path.name.lower() not in skipped and not child(path, "run.json", ".working", "sparse", "cams"):
-            yield from () if folder.resolve().is_relative_to(path.resolve()) else photos_under(path)
-
-
-def find_photos(folder: Path) -> tuple[Path, list[str]]:
-    """The folder that holds the photos, and their paths within it."""
-    root = child(folder, "images", folder.resolve().name) or folder
-    root = root if root.is_dir() else folder
-    return root, [path.relative_to(root).as_posix() for path in photos_under(root)]
-
-
-def solve(root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Path | None, reading: Reading) -> Any:
-    """The largest model, or None."""
+def solve(root: Path, photos: Sequence[Unposed], targets: dict[str, Any], reading: Reading) -> dict[str, Any]:
+    """By the name of each photo that was placed: its lens, pose and some points, as plain lists."""
     require_libraries("structure from motion", None, "pycolmap")
+    log.info("Running structure from motion on %d photos", len(photos))
+    with tempfile.TemporaryDirectory(dir=reading.scratch) as work:
+        root, names, masks = stage(root, photos, Path(work), reading.in_flight)
+        model = largest_model(root, names, [photo.stored for photo in photos], masks, Path(work), reading)
+    if not model:
+        return {}
+    own_name = {name: photo.name for name, photo in zip(names, photos, strict=True)}
+    if targets:
+        model = with_logged_poses(model, {name: targets[own] for name, own in own_name.items()})
+    return {own_name[image.name]: plain_image(model, image) for image in model.images.values() if image.has_pose}
+
+
+def largest_model(
+    root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Path | None, work: Path, reading: Reading
+) -> Any:
     import pycolmap
 
-    log.info("Running structure from motion on %d photos", len(names))
     pycolmap.logging.minloglevel = 3
     pycolmap.set_random_seed(0)
     threads, reader = {"num_threads": reading.threads}, {"mask_path": masks} if masks else {}
@@ -63,36 +58,27 @@ def solve(root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Pat
     for name, photo in zip(names, stored, strict=True):
         groups.setdefault((photo.size, photo.device), []).append(name)
     extraction = {"num_threads": reading.in_flight, "max_image_size": LONGEST_SIDE}  # 450 MB a thread
-    with tempfile.TemporaryDirectory(dir=reading.scratch) as work:
-        database = Path(work, "features.db")
-        for group in groups.values():
-            pycolmap.extract_features(database, root, group, pycolmap.CameraMode.SINGLE, reader, extraction)
-        log.info("Matching their features")
-        if len(names) <= MATCH_ALL_UP_TO:
-            pycolmap.match_exhaustive(database, threads)
-        else:
-            pycolmap.match_sequential(database, threads, {"overlap": 6, "quadratic_overlap": False})
-            pycolmap.match_sequential(database, threads)
-            pycolmap.match_spatial(database, threads)
-        log.info("Placing the cameras")
-        model = None
-        for degrees in FIRST_PAIR_DEGREES:
-            mapper = {"init_min_tri_angle": degrees, "init_max_forward_motion": 1.0, "abs_pose_min_num_inliers": 20}
-            mapping = {**threads, "random_seed": 0, "extract_colors": False, "mapper": mapper}
-            mapping |= {"min_model_size": 2, "triangulation": {"ignore_two_view_tracks": len(names) > MATCH_ALL_UP_TO}}
-            models = pycolmap.incremental_mapping(database, root, work, mapping).values()
-            model = max(filter(None, [model, *models]), key=lambda one: one.num_reg_images(), default=None)
-            if model and model.num_reg_images() >= ENOUGH_PLACED * len(names):
-                break
+    database = work / "features.db"
+    for group in groups.values():
+        pycolmap.extract_features(database, root, group, pycolmap.CameraMode.SINGLE, reader, extraction)
+    log.info("Matching their features")
+    if len(names) <= MATCH_ALL_UP_TO:
+        pycolmap.match_exhaustive(database, threads)
+    else:
+        pycolmap.match_sequential(database, threads, {"overlap": 6, "quadratic_overlap": False})
+        pycolmap.match_sequential(database, threads)
+        pycolmap.match_spatial(database, threads)
+    log.info("Placing the cameras")
+    model = None
+    for degrees in FIRST_PAIR_DEGREES:
+        mapper = {"init_min_tri_angle": degrees, "init_max_forward_motion": 1.0, "abs_pose_min_num_inliers": 20}
+        mapping = {**threads, "random_seed": 0, "extract_colors": False, "mapper": mapper}
+        mapping |= {"min_model_size": 2, "triangulation": {"ignore_two_view_tracks": len(names) > MATCH_ALL_UP_TO}}
+        models = pycolmap.incremental_mapping(database, root, work, mapping).values()
+        model = max(filter(None, [model, *models]), key=lambda one: one.num_reg_images(), default=None)
+        if model and model.num_reg_images() >= ENOUGH_PLACED * len(names):
+            break
     return model
-
-
-def plain_model(model: Any, targets: dict[str, Any]) -> dict[str, Any]:
-    """Per registered photo: its lens, pose and some points, as plain lists."""
-    if not model:
-        return {}
-    model = with_logged_poses(model, targets) if targets else model
-    return {image.name: plain_image(model, image) for image in model.images.values() if image.has_pose}
 
 
 def plain_image(model: Any, image: Any) -> dict[str, Any]:
@@ -107,21 +93,36 @@ def list_unposed(folder: Path, root: Path, names: Sequence[str], reading: Readin
     check_view_count(root, len(names))
     trajectory = find_log(folder, root)
     targets = logged_poses(trajectory, names) if trajectory else {}
-    stored = list(in_order(inspect_photo, (root / name for name in names), reading.in_flight))
-    masks = child(folder, "masks")
-    masks = masks if masks and all((masks / f"{name}.png").exists() for name in names) else None
-    drawn = [hashlib.sha256((masks / f"{name}.png").read_bytes()).hexdigest() for name in names] if masks else None
-    inputs = "poses", names, [photo.digest for photo in stored], drawn, [pose.tolist() for pose in targets.values()]
-    placed = reading.remember(inputs, lambda: plain_model(solve(root, names, stored, masks, reading), targets))
+    present = {name: root / name for name in names if (root / name).is_file()}
+    if gone := [name for name in names if name not in present]:
+        if len(present) < 2:
+            raise ElasticMVSError(f"{root}: {len(gone)} of its {len(names)} photos are links to nothing: {brief(gone)}")
+        log.warning("These are links to nothing, and are left out: %s", brief(gone))
+    stored = in_order(inspect_photo, present.values(), reading.in_flight)
+    masks, searched = find_masks(folder, list(present.items()))
+    photos = list(map(Unposed, present, present.values(), stored, masks))
+    drawn = [[hashlib.sha256(read_bytes(path)).hexdigest() for path in photo.mask_files] for photo in photos]
+    digests, poses = [photo.stored.digest for photo in photos], [pose.tolist() for pose in targets.values()]
+    placed = reading.remember(
+        ("poses", list(present), digests, drawn, poses), lambda: solve(root, photos, targets, reading)
+    )
     if len(placed) < 2:
-        causes = "are they black or plain, do they overlap too little, or did the camera only rotate?"
+        report_unmatched(searched, list(present), masks)
+        plain = "masked, black or plain" if any(drawn) else "black or plain"
+        causes = f"are they {plain}, do they overlap too little, or did the camera only rotate?"
         raise ElasticMVSError(f"{root}: structure from motion placed none of the {len(names)} photos: {causes}")
 
     listing = []
-    for name in filter(placed.__contains__, names):
-        (model, params, *size), pose = placed[name]["lens"], np.vstack([placed[name]["pose"], [0, 0, 0, 1]])
-        points = np.reshape(placed[name]["points"], (-1, 3))
-        listing.append(Listed(name, root / name, root, pose, Lens(model, tuple(params), *size), points=points))
-    if lost := [view for name, view in zip(names, view_names(names), strict=True) if name not in placed]:
-        log.warning("Structure from motion could not place %d photos, which are left out: %s", len(lost), brief(lost))
-    return (in_frame_of(trajectory, targets, listing) if trajectory else listing), lost
+    for photo in (photo for photo in photos if photo.name in placed):
+        found = placed[photo.name]
+        (model, params, *size), pose = found["lens"], np.vstack([found["pose"], [0, 0, 0, 1]])
+        lens, points = Lens(model, tuple(params), *size), np.reshape(found["points"], (-1, 3))
+        listing.append(
+            Listed(photo.name, photo.path, root, pose, lens, points=points, mask=photo.mask, stored=photo.stored)
+        )
+    lost = {name: view for name, view in zip(names, view_names(names), strict=True) if name not in placed}
+    if unplaced := [view for name, view in lost.items() if name in present]:
+        log.warning(
+            "Structure from motion could not place %d photos, which are left out: %s", len(unplaced), brief(unplaced)
+        )
+    return (in_frame_of(trajectory, targets, listing) if trajectory else listing), list(lost.values())
