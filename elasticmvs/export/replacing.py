@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.io.files import checksum, naming_errors, write_whole
+from elasticmvs.scene.outputs import EXPORT_MARKER as MARKER
 
-MARKER = ".elasticmvs-export.json"  # also tells the readers that the folder is no input
 WORK = ".elasticmvs-export.part"
 BROWSER_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}  # left by looking at a folder
 

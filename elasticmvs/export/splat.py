@@ -25,7 +25,7 @@ from elasticmvs.options import Options
 from elasticmvs.run import folder
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.record import read_views
-from elasticmvs.scene.listing import brief
+from elasticmvs.scene.names import brief
 
 log = logging.getLogger(__name__)
 

@@ -41,7 +41,8 @@ def import_maps(
     for given in (scene, depths, confidences):
         if given and not given.is_dir():
             raise ElasticMVSError(f"{given}: no such folder")
-    found, depths = list_posed(scene), depths or child(scene, *DEPTH_FOLDERS)
+    places = [place for place in DEPTH_FOLDERS if place != "depth" or not child(scene, "run.json")]  # a run's own
+    found, depths = list_posed(scene), depths or child(scene, *places)
     if not found or not depths:
         raise ElasticMVSError(
             f"{scene}: needs cameras, and depth maps in --depth or in one of {', '.join(DEPTH_FOLDERS)}"

@@ -14,7 +14,7 @@ from elasticmvs.run import folder
 from elasticmvs.run.maps import SUFFIXES, map_path
 from elasticmvs.run.record import read_views
 from elasticmvs.run.resume import Finished
-from elasticmvs.scene.listing import brief
+from elasticmvs.scene.names import brief
 
 log = logging.getLogger(__name__)
 

@@ -42,6 +42,7 @@ class Listed:
     sources: tuple[int, ...] = ()  # positions in the listing
     points: Array = field(default_factory=lambda: np.empty((0, 3)))
     mask: Path | None = None
+    range_is_stated: bool = True  # False for a depth range that the reader worked out
     stored: Stored | None = None  # if the photo has been inspected already
 
 
@@ -87,15 +88,19 @@ def inspect_masks(entry: Listed, stored: Stored) -> Masking:
     return Masking(hashlib.sha256(np.packbits(visible).data).hexdigest(), 1 - np.count_nonzero(visible) / visible.size)
 
 
-def views_of(entry: Listed, name: str, stored: Stored, digest: str, levels: tuple[float, float] | None) -> list[View]:
+def views_of(
+    entry: Listed, name: str, stored: Stored, masking: Masking, levels: tuple[float, float] | None
+) -> list[View]:
     assert entry.photo
     lens, orientation = fitted(entry, stored)
     width, height = stored.size[:: 1 if orientation == 1 else -1]
+    digest = stored.digest + masking.digest
     levels = None if stored.is_8_bit else levels
     return [
         View(
             *(name + ending, entry.photo, entry.camera_file, camera, entry.depth_range, entry.sources, entry.points),
             *(own_lens, entry.mask, orientation, levels, digest, width * height),
+            range_is_stated=entry.range_is_stated,
         )
         for ending, (camera, own_lens) in pinholes_for(lens, entry.cam_from_world, width, height).items()
     ]
@@ -170,7 +175,7 @@ def assemble(folder: Path, listing: Sequence[Listed], threads: int, left_out: Se
     usable = without_faulty(usable, blank, "all black or of one shade")
 
     levels = scene_levels([stored[index] for index in usable])
-    groups = [views_of(listing[k], names[k], stored[k], stored[k].digest + maskings[k].digest, levels) for k in usable]
+    groups = [views_of(listing[k], names[k], stored[k], maskings[k], levels) for k in usable]
     position = {old: new for new, old in enumerate(usable)}
     views = [
         replace(view, sources=tuple(position[source] for source in view.sources if source in position))

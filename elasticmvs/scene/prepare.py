@@ -40,7 +40,7 @@ def prepare_scene(scene: Scene, max_size: int, reading: Reading) -> Scene:
             view,
             depth_range=(near, far) if near else None,
             sources=tuple(sources),
-            range_is_stated=bool(view.depth_range),
+            range_is_stated=view.range_is_stated and bool(view.depth_range),
         )
         for view, (near, far, sources) in zip(views, found, strict=True)
     ]

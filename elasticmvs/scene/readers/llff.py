@@ -46,4 +46,4 @@ def list_row(row: Array, photo: Path, path: Path) -> Listed:
     # The bounds are percentiles of the sparse points' depths, and plain surfaces lie beyond them.
     near, far = row[15:].tolist()
     depth_range = with_margins(near, far) if 0 < near < far < np.inf else None
-    return Listed(photo.name, photo, path, np.linalg.inv(world_from_cam), lens, depth_range)
+    return Listed(photo.name, photo, path, np.linalg.inv(world_from_cam), lens, depth_range, range_is_stated=False)
