@@ -66,6 +66,13 @@ def test_exports(run, capsys, words):
     fails(max(len(content) for path, content in contents(run).items() if str(path).startswith(words[0])) - 1000)
 
 
+def test_structure_from_motion_does_not_start_without_room(scene, tmp_path, capsys):
+    photos = (scene / "images").rename(tmp_path / "photos")
+    with files_up_to(200_000):
+        status = command("reconstruct", photos, "--out", tmp_path / "run")
+    assert status == 1 and "has no room" in capsys.readouterr().err
+
+
 def test_curves(tmp_path):
     first = Curves(tmp_path, 1)
     for step in (1, 2, 3):

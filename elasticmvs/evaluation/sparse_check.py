@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.io.files import appearing_whole
+from elasticmvs.io.files import appearing_whole, require_room
+from elasticmvs.io.limits import DATABASE_PER_PHOTO
 from elasticmvs.io.ply_reader import read_positions
 from elasticmvs.scene.readers.mvsnet import read_mvsnet_scene
 from elasticmvs.scene.view import Scene
@@ -42,6 +43,7 @@ def triangulate(scene: Scene) -> tuple[Array, Array, Array]:
     photos, by_name = scene.views[0].photo.parent, {view.photo.name: view for view in scene.views}
     with tempfile.TemporaryDirectory() as work:
         database, pairs, model = Path(work, "features.db"), Path(work, "pairs.txt"), pycolmap.Reconstruction()
+        require_room(Path(work), DATABASE_PER_PHOTO * len(by_name), "triangulation")
         reader = pycolmap.ImageReaderOptions(camera_model="PINHOLE")
         pycolmap.extract_features(database, photos, camera_mode=pycolmap.CameraMode.PER_IMAGE, reader_options=reader)
         with pycolmap.Database.open(database) as features:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import unicodedata
 import uuid
 import zlib
@@ -93,6 +94,18 @@ def checksum(path: Path) -> str:
         while block := file.read(1 << 20):
             size, crc = size + len(block), zlib.crc32(block, crc)
     return f"{size}:{crc:08x}"
+
+
+def require_room(folder: Path, size: int, purpose: str) -> None:
+    """For a library that cannot report a failed write: a file of `size` bytes must fit the disk and the ulimit."""
+    fits = shutil.disk_usage(folder).free >= size
+    with tempfile.TemporaryFile(dir=folder) as file:
+        try:
+            file.truncate(size if fits else 0)
+        except OSError:
+            fits = False
+    if not fits:
+        raise ElasticMVSError(f"{folder}: has no room for the file of up to {size / 1e6:,.0f} MB that {purpose} needs")
 
 
 def require_free(*paths: Path) -> None:

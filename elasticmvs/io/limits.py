@@ -7,6 +7,7 @@ from elasticmvs.errors import ElasticMVSError
 
 MOST_PIXELS, LONGEST_SIDE = 160_000_000, 32_000
 MOST_VIEWS = 100_000
+DATABASE_PER_PHOTO = 4 << 20  # bytes of COLMAP's features and matches; it aborts the process on a full disk
 SMALL_FILE, LARGE_FILE = 1 << 20, 256 << 20  # bytes of a file about one camera, and of one about all
 
 

@@ -76,6 +76,16 @@ def test_full_size_photos_with_a_central_principal_point_or_else_the_runs_own(tm
         assert misalignment(run, image) < 0.1
 
 
+def test_a_changed_mask_is_noticed(tmp_path, capsys):
+    (tmp_path / "scene/masks").mkdir(parents=True)
+    for name in ("0", "1"):
+        cv2.imwrite(str(tmp_path / f"scene/masks/{name}.png"), np.uint8(255) * (shots()[0].depth > 3.2))
+    run = run_of_exact_maps(tmp_path, shots()[:3])
+    cv2.imwrite(str(tmp_path / "scene/masks/1.png"), np.full((120, 161), 255, np.uint8))
+    assert [image.name for image in exported(run, "--points", 500)[1]] == ["0.png", "1.png", "2.jpg"]
+    assert capsys.readouterr().err.rstrip().endswith("size: 1")
+
+
 def test_originals_are_undistorted(tmp_path):
     scene = write_colmap(tmp_path / "scene", distorted_shots("OPENCV", (-0.2, 0.05, 0.002, -0.001))[:3])
     assert command("reconstruct", scene, "--out", tmp_path / "run", "--max-size", 100, "--preset", "fast") == 0

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError, require_libraries
-from elasticmvs.io.limits import check_view_count
+from elasticmvs.io.files import require_room
+from elasticmvs.io.limits import DATABASE_PER_PHOTO, check_view_count
 from elasticmvs.native.threads import in_order
 from elasticmvs.scene.decoding import read_bytes
 from elasticmvs.scene.lens import Lens
@@ -59,6 +60,7 @@ def largest_model(
         groups.setdefault((photo.size, photo.device), []).append(name)
     extraction = {"num_threads": reading.in_flight, "max_image_size": LONGEST_SIDE}  # 450 MB a thread
     database = work / "features.db"
+    require_room(work, DATABASE_PER_PHOTO * len(names), "structure from motion")
     for group in groups.values():
         pycolmap.extract_features(database, root, group, pycolmap.CameraMode.SINGLE, reader, extraction)
     log.info("Matching their features")
