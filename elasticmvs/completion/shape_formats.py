@@ -1,5 +1,7 @@
 """A shape's points from a file of any of the formats that training takes."""
 
+import re
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,42 @@ from elasticmvs.evaluation.cloud import checked_cloud
 from elasticmvs.evaluation.shape_files import read_shapes
 from elasticmvs.geometry.arrays import Array, length
 from elasticmvs.io.ply_reader import PlyFile, read_positions
+from elasticmvs.io.text import Line, read_lines
+
+
+def positions_in(path: Path, lines: list[Line], columns: list[int]) -> Array:
+    """(n, 3). Open3D would skip or misread a line that it cannot parse, and say nothing."""
+    rows = []
+    for line in lines:
+        if not line.values or len(line.values) <= max(columns):
+            raise ElasticMVSError(f"{path}: line {line.number}: expected {max(columns) + 1} numbers")
+        rows.append([line.values[column] for column in columns])
+    return np.reshape(rows, (-1, 3))
+
+
+def read_xyz(path: Path) -> Array:
+    """Titles and a count may come first, and further columns after x, y and z."""
+    return positions_in(path, list(dropwhile(lambda line: len(line.values or ()) < 2, read_lines(path))), [0, 1, 2])
+
+
+def is_text_pcd(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(re.search(rb"[\r\n]DATA\s+ascii", file.read(4096), re.IGNORECASE))
+
+
+def read_text_pcd(path: Path) -> Array:
+    lines = read_lines(path)
+    body = list(dropwhile(lambda line: line.values is None, lines))
+    header = {key: words for key, *words in (line.text.lower().split() for line in lines[: len(lines) - len(body)])}
+    try:
+        widths = list(map(int, header.get("count", ["1"] * len(header["fields"]))))
+        columns = [sum(widths[: header["fields"].index(axis)]) for axis in "xyz"]
+        count = int(header["points"][0]) if "points" in header else len(body)
+    except (KeyError, ValueError, IndexError):
+        raise ElasticMVSError(f"{path}: its header is damaged, or has no FIELDS x, y and z") from None
+    if count != len(body):
+        raise ElasticMVSError(f"{path}: its header counts {count} points, but {len(body)} follow")
+    return positions_in(path, body, columns)
 
 
 def read_surface(path: Path, count: int) -> Array:
@@ -21,12 +59,16 @@ def read_surface(path: Path, count: int) -> Array:
         return shapes[0]
     if suffix == ".ply" and not PlyFile(path).has_faces:
         return read_positions(path)
+    if suffix == ".xyz":
+        return checked_cloud(read_xyz(path), str(path))
+    if suffix == ".pcd" and is_text_pcd(path):
+        return checked_cloud(read_text_pcd(path), str(path))
     require_libraries(f"reading {path}", "mesh", "open3d")
     import open3d
 
     open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
-    if suffix in (".pcd", ".xyz"):
-        return checked_cloud(np.array(open3d.io.read_point_cloud(path, suffix[1:]).points), str(path))
+    if suffix == ".pcd":
+        return checked_cloud(np.array(open3d.io.read_point_cloud(path, "pcd").points), str(path))
     mesh, random = open3d.io.read_triangle_mesh(path), np.random.default_rng(0)
     corners = np.asarray(mesh.vertices)[np.asarray(mesh.triangles)]
     areas = length(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))

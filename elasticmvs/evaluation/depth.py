@@ -1,6 +1,5 @@
 """A run's depth maps against true ones."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from elasticmvs.geometry.arrays import Array
 from elasticmvs.io.files import Finder, child
 from elasticmvs.io.images import write_image
 from elasticmvs.io.maps import read_depth
+from elasticmvs.io.text import as_number, read_json
 from elasticmvs.run import folder
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.record import read_views
@@ -43,10 +43,11 @@ class DepthScore:
 def unit_of(truth: Path) -> float | None:
     if not (path := child(truth, "truth.json")):
         return None
-    try:
-        return float(json.loads(path.read_bytes())["depth_unit"])
-    except (ValueError, KeyError, TypeError):
-        raise ElasticMVSError(f"{path}: holds no depth_unit") from None
+    content = read_json(path)
+    unit = as_number(str(content.get("depth_unit"))) if isinstance(content, dict) else None
+    if unit is None or not 0 < unit < np.inf:
+        raise ElasticMVSError(f"{path}: holds no depth_unit that is a positive number")
+    return unit
 
 
 def read_truth(path: Path, unit: float | None, shape: tuple[int, ...]) -> Array:

@@ -1,6 +1,5 @@
 """The Tanks and Temples protocol (Knapitsch et al.), on the official files."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from elasticmvs.geometry.arrays import Array, length
 from elasticmvs.geometry.thinning import voxel_means
 from elasticmvs.io.files import child
 from elasticmvs.io.ply_reader import read_positions
-from elasticmvs.io.text import read_lines
+from elasticmvs.io.text import read_json, read_lines
 from elasticmvs.scene.readers.trajectory import fit_similarity, read_trajectory, transformed
 
 TAUS = {"barn": 0.01, "caterpillar": 0.005, "church": 0.025, "courthouse": 0.025, "ignatius": 0.003}
@@ -92,12 +91,17 @@ def align_trajectory(poses: Array, source: Path, truth: Truth) -> Array:
 
 def read_volume(path: Path) -> tuple[int, float, float, Array]:
     """The axis along which the polygon (n, 2) is drawn out, and from where to where."""
+    volume = read_json(path)
     try:
-        volume = json.loads(path.read_bytes())
-        axis, polygon = "XYZ".index(volume["orthogonal_axis"].upper()), np.array(volume["bounding_polygon"], float)
-        return axis, float(volume["axis_min"]), float(volume["axis_max"]), np.delete(polygon.reshape(-1, 3), axis, 1)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise ElasticMVSError(f"{path}: is no crop volume") from None
+        axis = ["X", "Y", "Z"].index(volume["orthogonal_axis"].strip().upper())
+        low, high = float(volume["axis_min"]), float(volume["axis_max"])
+        polygon = np.array(volume["bounding_polygon"], float).reshape(-1, 3)
+        if not low < high or not np.isfinite(polygon).all():
+            raise ValueError
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
+        needs = "an orthogonal_axis of X, Y or Z, a number axis_min below axis_max, and a bounding_polygon of points"
+        raise ElasticMVSError(f"{path}: is no crop volume: that needs {needs}") from None
+    return axis, low, high, np.delete(polygon, axis, 1)
 
 
 def cropped(points: Array, matrix: Array, volume: tuple[int, float, float, Array]) -> Array:

@@ -49,7 +49,7 @@ class PlyFile:
         self.path = path
         with path.open("rb") as file:
             try:
-                self.order, elements = parse_header(file)
+                self.order, elements = parse_header(path, file)
                 place = [element.name for element in elements].index("vertex")
                 self.layout = np.dtype(elements[place].scalars)
             except (ValueError, KeyError, IndexError):
@@ -123,9 +123,11 @@ class PlyFile:
             return np.asarray(np.rec.fromarrays(list(table.T), dtype=layout))
 
 
-def parse_header(file: BinaryIO) -> tuple[str, list[Element]]:
+def parse_header(path: Path, file: BinaryIO) -> tuple[str, list[Element]]:
     lines = (file.readline(4096).removeprefix(b"\xef\xbb\xbf").lower().split() for _ in range(MOST_HEADER_LINES))
-    if next(lines) != [b"ply"]:
+    if (first := next(lines)) != [b"ply"]:
+        if first[:2] == [b"ply", b"format"]:
+            raise ElasticMVSError(f"{path}: its lines end in a carriage return alone; save it with Unix line ends")
         raise ValueError
     order, elements = None, []
     for line in filter(None, lines):
@@ -139,7 +141,7 @@ def parse_header(file: BinaryIO) -> tuple[str, list[Element]]:
         elif keyword == "end_header" and order is not None:
             return order, elements
         elif keyword not in ("comment", "obj_info"):
-            break
+            raise ElasticMVSError(f"{path}: its header is damaged at {b' '.join(line)[:40]!r}")
     raise ValueError
 
 

@@ -1,9 +1,11 @@
-"""Text files of numbers, as people and spreadsheets save them."""
+"""Text files, as people and spreadsheets save them."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.io.limits import LARGE_FILE, check_file_size
@@ -56,3 +58,11 @@ def read_lines(path: Path, limit: int = LARGE_FILE) -> list[Line]:
             raise ElasticMVSError(f"{path}: line {number}: {fields[numbers.index(None)][:30]!r} is not a number")
         lines.append(Line(number, text, None if numbers[0] is None else [n for n in numbers if n is not None]))
     return lines
+
+
+def read_json(path: Path) -> Any:
+    check_file_size(path, LARGE_FILE)
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ElasticMVSError(f"{path}: not JSON: {error}") from None

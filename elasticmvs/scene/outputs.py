@@ -1,13 +1,12 @@
 """Recognising the product's own runs and exports, which may lie inside a scene and are never its input."""
 
-import json
 import struct
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.io.limits import LARGE_FILE, check_file_size
+from elasticmvs.io.text import read_json
 
 EXPORT_MARKER = ".elasticmvs-export.json"
 RUN_MARKERS = ("run.json", "views.json", ".working")  # only their names count, as a power cut may have zeroed them
@@ -48,9 +47,8 @@ class RunMaps:
     @cached_property
     def views(self) -> dict[str, dict[str, object]]:
         """By name, as views.json lists them. Empty if that is damaged."""
-        with suppress(OSError, ValueError, KeyError, TypeError, RecursionError, ElasticMVSError):
-            check_file_size(self.folder / "views.json", LARGE_FILE)
-            return {view["name"]: view for view in json.loads((self.folder / "views.json").read_bytes())}
+        with suppress(OSError, KeyError, TypeError, ElasticMVSError):
+            return {view["name"]: view for view in read_json(self.folder / "views.json")}
         return {}
 
     def __contains__(self, path: Path) -> bool:

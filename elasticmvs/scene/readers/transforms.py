@@ -1,6 +1,5 @@
 """transforms.json, as nerfstudio, Instant NGP and the Blender scenes of NeRF have it."""
 
-import json
 import logging
 import math
 from contextlib import suppress
@@ -13,9 +12,10 @@ import numpy as np
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.io.files import Finder
-from elasticmvs.io.limits import LARGE_FILE, check_file_size, check_view_count
+from elasticmvs.io.limits import check_view_count
 from elasticmvs.io.ply import columns
 from elasticmvs.io.ply_reader import read_vertices
+from elasticmvs.io.text import read_json
 from elasticmvs.scene.lens import Lens
 from elasticmvs.scene.listing import Listed
 from elasticmvs.scene.names import below_common_folder, check_encodings, printable
@@ -37,11 +37,7 @@ MOST_POINTS = 20_000
 
 
 def read_content(path: Path) -> dict[str, Any]:
-    check_file_size(path, LARGE_FILE)
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ElasticMVSError(f"{path}: not JSON: {error}") from None
+    content = read_json(path)
     frames = content.get("frames") if isinstance(content, dict) else None
     if not isinstance(frames, list) or not all(isinstance(frame, dict) for frame in frames):
         raise ElasticMVSError(f"{path}: holds no list of 'frames'")

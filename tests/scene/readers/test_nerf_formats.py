@@ -92,6 +92,7 @@ def write_llff(folder):
 
 def test_llff(tmp_path):
     write_llff(tmp_path)
+    assert not read_scene(tmp_path, Reading()).views[0].range_is_stated
     reconstruct(tmp_path, tmp_path / "run")
     assert_good(tmp_path / "run")
 
