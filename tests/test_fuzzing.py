@@ -21,6 +21,7 @@ from elasticmvs.run.resume import Finished
 from elasticmvs.scene.photos import inspect_photo
 from elasticmvs.scene.readers.cam_file import read_cam_file
 from elasticmvs.scene.readers.colmap import list_colmap, model_in
+from elasticmvs.scene.readers.llff import read_rows
 from elasticmvs.scene.readers.pair_file import read_pair_file
 from elasticmvs.scene.readers.trajectory import read_trajectory, trajectory_text
 from elasticmvs.scene.readers.transforms import list_transforms
@@ -76,6 +77,8 @@ READERS = {
     **dict.fromkeys(("text.ply", "binary.ply", "lists.ply"), read_positions),
     **dict.fromkeys(("a.pfm", "a.bin"), read_depth),
     **dict.fromkeys(("tiny.png", "tiny.jpg", "tiny.tif"), inspect_photo),
+    "tiled.tif": inspect_photo,
+    "poses_bounds.npy": read_rows,
     "run/views.json": read_views,
     "run/run.json": lambda path: sum(stored_summary(path.parent).seconds.values()),
     "run/resume.json": lambda path: [Finished.read(path.parent).key(path.parent, f"{k:08d}") for k in range(5)],
@@ -107,6 +110,7 @@ def fuzz(folder):
 def test_parsers_refuse_damage_or_read_past_it(run, rendered, tmp_path):
     import cv2
     import pycolmap
+    import tifffile
 
     write_transforms(write_colmap(tmp_path, shots()), shots())
     images = tmp_path / "sparse/0/images.txt"
@@ -124,6 +128,8 @@ def test_parsers_refuse_damage_or_read_past_it(run, rendered, tmp_path):
     cv2.imwrite(str(tmp_path / "a.pfm"), np.ones((3, 4), np.float32))
     for suffix in ("png", "jpg", "tif"):
         cv2.imwrite(str(tmp_path / f"tiny.{suffix}"), shots()[0].photo[:12, :16])
+    tifffile.imwrite(tmp_path / "tiled.tif", shots()[0].photo[:32, :32], compression="lzw", tile=(16, 16))
+    np.save(tmp_path / "poses_bounds.npy", np.ones((3, 17)))
 
     child = multiprocessing.get_context("fork").Process(target=fuzz, args=(tmp_path,), daemon=True)
     child.start()

@@ -1,6 +1,8 @@
 """From an image file to its pixels as they are stored: no orientation tag is applied, in any format."""
 
 import io
+import logging
+import math
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +22,9 @@ SECTOR = bytes(512)  # the least that a disk loses
 
 # Per EXIF orientation: the steps through rows and columns, after the sides are swapped for those from 5 on.
 STEPS = {1: (1, 1), 2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (1, -1), 7: (-1, -1), 8: (-1, 1)}
+
+# Its remarks on a damaged file would be printed beside the error.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,11 +160,15 @@ def decode_tiff(path: Path, data: bytes) -> Decoded:
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         page = file.pages.first
         check_image_size(path, page.imagewidth, page.imagelength)
-        if page.imagedepth != 1 or page.nbytes > 16 * MOST_PIXELS or not 0 < page.samplesperpixel <= 16:
+        if page.imagedepth != 1 or not 0 < page.samplesperpixel <= 16:
+            raise ValueError
+        # Tiles may reach past the image's edge, but not by any amount.
+        if page.nbytes > 16 * MOST_PIXELS or math.prod(page.chunks) > 4 * page.size + (1 << 24):
             raise ValueError
         # tifffile fills a strip that has no place with zeros.
-        if not all(page.dataoffsets) or not all(page.databytecounts):
-            raise ValueError
+        for places in (page.dataoffsets, page.databytecounts):
+            if len(places) < math.prod(page.chunked) or not 0 < min(places) <= max(places) < len(data):
+                raise ValueError
         exif = exif_of(None if file.is_bigtiff else data)
         exif[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
         is_jpeg = page.compression == tifffile.COMPRESSION.JPEG

@@ -1,6 +1,7 @@
 """LLFF's poses_bounds.npy: a row of 17 numbers for each photo, in the order of their names."""
 
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from elasticmvs.scene.sources import with_margins
 def read_rows(path: Path) -> Array:
     try:
         rows = np.lib.format.open_memmap(path, "r")  # holds the header against the file's size, and unpickles nothing
-    except (ValueError, EOFError, TypeError, OverflowError, SyntaxError):
+    except (ValueError, EOFError, TypeError, OverflowError, SyntaxError, TokenError):
         raise ElasticMVSError(f"{path}: is no array of numbers") from None
     if rows.shape[1:] != (17,) or rows.dtype.kind not in "fiu":
         raise ElasticMVSError(f"{path}: holds {rows.dtype} {rows.shape}, not 17 numbers for each photo")
