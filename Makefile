@@ -16,6 +16,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # With GCC. For races: make sanitize SANITIZERS=thread RUNTIME=tsan
 SANITIZERS ?= address,undefined,float-cast-overflow

@@ -2,18 +2,26 @@
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.fusion.options import FusionOptions
+from elasticmvs.fusion.points import Points
+from elasticmvs.in_memory import estimate_depth
 from elasticmvs.options import Options
 from elasticmvs.pipeline import fuse, fuse_depth_maps, reconstruct
+from elasticmvs.run.results import DepthMap, Run, open_run
 from elasticmvs.run.summary import Summary
 from elasticmvs.stereo.options import StereoOptions
 
 __all__ = [
+    "DepthMap",
     "ElasticMVSError",
     "FusionOptions",
     "Options",
+    "Points",
+    "Run",
     "StereoOptions",
     "Summary",
+    "estimate_depth",
     "fuse",
     "fuse_depth_maps",
+    "open_run",
     "reconstruct",
 ]

@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,7 +68,7 @@ def reconstruct(
 
         if not maps.staged:
             log.info("The depth maps are up to date")
-            if done := scheduler.once(lambda: job.summary_if_fused(options.fusion, posed.left_out)):
+            if done := scheduler.once(lambda: job.summary_if_fused(maps, options.fusion, posed.left_out)):
                 job.clear()
                 return done
             summary = replace(summary, seconds=scheduler.once(job.earlier_seconds))
@@ -140,7 +140,7 @@ def plan_stereo(
     network: Weights | Embed | None,
     options: Options,
     scheduler: Scheduler,
-    depth_priors: Sequence[Array | None] | None = None,
+    depth_priors: Mapping[str, Array] | None = None,
 ) -> StereoStages:
     inputs = Inputs(views, scheduler)
     embed: Embed | None = None

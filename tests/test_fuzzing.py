@@ -81,7 +81,7 @@ READERS = {
     "poses_bounds.npy": read_rows,
     "run/views.json": read_views,
     "run/run.json": lambda path: sum(stored_summary(path.parent).seconds.values()),
-    "run/resume.json": lambda path: [Finished.read(path.parent).key(path.parent, f"{k:08d}") for k in range(5)],
+    "run/resume.json": lambda path: Finished.read(path.parent).is_intact(path.parent, Path("fused.ply")),
     "run/config.yaml": lambda path: read_options(path, Options),
 }
 

@@ -19,7 +19,14 @@ class PlainParser(argparse.ArgumentParser):
 
 
 class OptionsParser(jsonargparse.ArgumentParser):
-    """For commands whose arguments come from a dataclass of options."""
+    """For commands whose arguments come from a dataclass of options. Their help starts with `opening`."""
+
+    def __init__(self, *arguments: Any, opening: str = "", **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        self.opening = opening
+
+    def format_help(self, *arguments: Any, **named: Any) -> str:
+        return f"{self.opening}\n{super().format_help(*arguments, **named)}".lstrip()
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         raise ElasticMVSError(" ".join(message.split()))

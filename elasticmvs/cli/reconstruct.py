@@ -19,6 +19,22 @@ from elasticmvs.run.team import joined_team
 from elasticmvs.stereo.options import StereoOptions
 
 MAX_MEMORY = "The most memory to take, such as 1.5GB."
+OPENING = """\
+Turns photos into depth maps, a cloud (DIR/fused.ply) and a report (DIR/report.html).
+
+  elasticmvs reconstruct photos --out run                        photos alone
+  elasticmvs reconstruct colmap_project --out run --preset fast  or a transforms.json
+  elasticmvs reconstruct dtu/scan24 --out run --preset best      the MVSNet layout
+
+Run the same command again to resume, or after a change. Most runs need no other options than these:
+
+  --preset fast|default|best  trades time for quality
+  --max-size PIXELS           reduces longer photos (2048); time follows the pixels
+  --max-memory SIZE           such as 1.5GB
+  --device auto|cpu|cuda      auto takes a GPU that works
+
+Every option follows.
+"""
 
 
 def add_run_options(parser: OptionsParser, defaults: Options) -> OptionsParser:
@@ -43,7 +59,7 @@ def add_device(parser: OptionsParser) -> None:
 
 def reconstruct(arguments: Sequence[str], progress: Progress) -> str:
     def parser_for(defaults: Options) -> OptionsParser:
-        parser = OptionsParser(prog="elasticmvs reconstruct", description="Run it again to resume, or after a change.")
+        parser = OptionsParser(prog="elasticmvs reconstruct", opening=OPENING)
         parser.add_argument("scene", type=str, help="A COLMAP project, a NeRF capture, an MVSNet scene, or photos.")
         return add_run_options(parser, defaults)
 

@@ -54,7 +54,7 @@ def fit_for_a_line(name: str) -> str:
 def write_view(place: Path, name: str, maps: StoredMaps, index: int, min_confidence: float) -> None:
     write_whole(place / "images" / name, maps.path("colour", index).read_bytes())
     if maps.mask(index) is not None:
-        write_whole(place / f"masks/{name}.png", maps.path("mask", index).read_bytes())
+        write_whole(place / f"masks/{name}.png", maps.path("valid", index).read_bytes())
     # COLMAP's dense code uses the sparse model's principal point, but puts the pixel centres on integers.
     depth = shifted_half_a_pixel(maps.depth(index) * (maps.confidence(index) >= min_confidence), -1)
     normals = unit_length(maps.read("normal", index)[..., ::-1] - np.float32(127.5)) * (depth[..., None] > 0)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.io.ply import NORMAL, RGB, XYZ, vertices_from
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,11 +11,3 @@ class Points:
     normals: Array  # (n, 3) float32
     colours: Array  # (n, 3) uint8 RGB
     confidence: Array  # (n,) float32
-
-
-def vertices_of(points: Points, precise: bool) -> Array:
-    """`precise` keeps positions as doubles."""
-    positions = points.positions.astype("<f8" if precise else "<f4", copy=False)
-    return vertices_from(
-        {XYZ: positions, NORMAL: points.normals, RGB: points.colours, ("confidence",): points.confidence}
-    )

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from elasticmvs.geometry.arrays import Array, DeviceArray
-from elasticmvs.native._cpu import CONSTANTS
+from elasticmvs.native._cpu import CONSTANTS as CONSTANTS
 
 # See cuda_ext/core/constants.h.
 MAX_SOURCES: int = CONSTANTS["kMaxSources"]

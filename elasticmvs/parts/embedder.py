@@ -71,6 +71,8 @@ class Embedder:
 
 def checked(embed: Embed) -> Embed:
     """A user's function, with its result turned into NumPy's and held against the contract."""
+    if not callable(embed):
+        raise ElasticMVSError(f"embed: is a {type(embed).__name__}, not a function")
 
     def embed_and_check(photo: Array) -> tuple[Array, int]:
         result, (height, width) = embed(photo), photo.shape[:2]

@@ -47,10 +47,15 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
-def finished_cloud(folder: Path) -> Path:
+def require_finished(folder: Path) -> dict[str, Any]:
+    """Its record."""
     if (folder / WORK / JOURNAL).exists():
         raise ElasticMVSError(f"{folder}: its run was stopped as it finished; run the same command again")
-    if not read_record(folder).get("points"):
+    return read_record(folder)
+
+
+def finished_cloud(folder: Path) -> Path:
+    if not require_finished(folder).get("points"):
         raise ElasticMVSError(f"{folder}: its run gave no points")
     if zeros_at_end(folder / CLOUD) >= SECTOR:
         raise ElasticMVSError(f"{folder / CLOUD}: damaged: it ends in zeros; `reconstruct` or `fuse` makes it again")

@@ -8,9 +8,9 @@ import numpy as np
 from elasticmvs.fusion import fuse
 from elasticmvs.fusion.fuse import ConsistentDepth, FusionView, Tally
 from elasticmvs.fusion.options import FusionOptions
-from elasticmvs.fusion.points import Points, vertices_of
+from elasticmvs.fusion.points import Points
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.io.ply import write_ply
+from elasticmvs.io.ply import NORMAL, RGB, XYZ, vertices_from, write_ply
 from elasticmvs.run.graph import Stage, Step, known_as, later
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.record import StoredView
@@ -21,6 +21,14 @@ def needs_doubles(views: Sequence[StoredView]) -> bool:
     """Whether float32 would round a position by more than a hundredth of the smallest pixel."""
     offset = max(np.abs(view.camera.centre).max() for view in views)
     return bool(offset * 2.0**-24 > 0.01 * min(view.depth_range[0] / view.camera.focal for view in views))
+
+
+def vertices_of(points: Points, precise: bool) -> Array:
+    """`precise` keeps positions as doubles."""
+    positions = points.positions.astype("<f8" if precise else "<f4", copy=False)
+    return vertices_from(
+        {XYZ: positions, NORMAL: points.normals, RGB: points.colours, ("confidence",): points.confidence}
+    )
 
 
 def fused(

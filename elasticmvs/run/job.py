@@ -19,6 +19,7 @@ from elasticmvs.run.map_shelf import MapShelf
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.ownership import EarlierRun
 from elasticmvs.run.publish import finish_publishing
+from elasticmvs.run.record import views_text
 from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.run.store import DiskStore
 from elasticmvs.run.summary import Summary
@@ -47,12 +48,15 @@ class Job:
         device = backend.name, backend.instruction_set, backend.threads
         return Summary(self.out / folder.CLOUD, 0, len(maps.views), tuple(left_out), *device, {}, None)
 
-    def summary_if_fused(self, fusion: FusionOptions, left_out: Sequence[str]) -> Summary | None:
+    def summary_if_fused(self, maps: StoredMaps, fusion: FusionOptions, left_out: Sequence[str]) -> Summary | None:
         """That of the earlier run, if its cloud is as it wrote it, and was fused with these options."""
         if not all(self.earlier.finished.is_intact(self.out, path) for path in map(Path, folder.RESULTS)):
             return None
         summary, stored = folder.stored_summary(self.out), read_options(self.out / folder.CONFIG, Options)
         is_same = (stored.fusion, summary.left_out) == (fusion, tuple(left_out))
+        is_same &= (self.out / folder.VIEWS).read_bytes() == views_text(
+            maps.views, self.out
+        )  # the scene may have moved
         return replace(summary, seconds=self.scheduler.seconds) if is_same else None
 
     def earlier_seconds(self) -> dict[str, float]:

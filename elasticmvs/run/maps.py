@@ -23,9 +23,8 @@ SUFFIXES = {
     "factors": ".png",
     "colour": ".jpg",
     "preview": ".jpg",
-    "mask": ".png",
+    "valid": ".png",  # only for a view with masked pixels; not "mask", which a scene in the same folder may have
 }
-OPTIONAL = ("mask",)  # only a view with masked pixels has one
 
 
 def map_path(kind: str, name: str) -> Path:
@@ -46,7 +45,7 @@ def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None)
     with appearing_whole(folder) as unfinished:
         if mask is not None:
             normals[mask == 0], factors[mask == 0] = 128, 0
-            write_image(unfinished / "mask.png", mask)
+            write_image(unfinished / "valid.png", mask)
         write_pfm(unfinished / "depth.pfm", depth)
         write_pfm(unfinished / "confidence.pfm", confidence)
         write_image(unfinished / "normal.png", normals)
@@ -77,7 +76,7 @@ class StoredMaps:
         image = read_map(path) if path.suffix == ".pfm" else read_image(path)
         size = view.camera.height, view.camera.width
         shape, dtype = (
-            (size, np.float32) if path.suffix == ".pfm" else (size if kind == "mask" else (*size, 3), np.uint8)
+            (size, np.float32) if path.suffix == ".pfm" else (size if kind == "valid" else (*size, 3), np.uint8)
         )
         if image.shape != shape or image.dtype != dtype:
             raise ElasticMVSError(f"{path}: holds {image.dtype} {image.shape}, not {np.dtype(dtype)} {shape}")
@@ -94,7 +93,7 @@ class StoredMaps:
 
     def mask(self, index: int) -> Array | None:
         """(height, width) uint8, 0 where the photo is masked. None if it is nowhere."""
-        return self.read("mask", index) if self.path("mask", index).exists() else None
+        return self.read("valid", index) if self.path("valid", index).exists() else None
 
     def normals_at(self, index: int, pixels: Array) -> Array:
         return unit_length(self.read("normal", index).reshape(-1, 3).take(pixels, axis=0)[:, ::-1] - np.float32(127.5))

@@ -13,7 +13,7 @@ from elasticmvs.run import folder
 from elasticmvs.run.map_shelf import staged_checksums
 from elasticmvs.run.maps import SUFFIXES, StoredMaps, map_path
 from elasticmvs.run.ownership import EarlierRun
-from elasticmvs.run.record import write_views
+from elasticmvs.run.record import views_text
 from elasticmvs.run.resume import Finished
 from elasticmvs.run.summary import Summary
 
@@ -22,7 +22,7 @@ def publish(staged: Path, maps: StoredMaps, options: Options, summary: Summary, 
     """`staged` holds the cloud and the report. A cloud without points is left out."""
     out, earlier = maps.folder, EarlierRun(maps.folder)
     earlier.check_free(view.name for view in maps.views)
-    write_views(staged / folder.VIEWS, maps.views, out)
+    write_whole(staged / folder.VIEWS, views_text(maps.views, out))
     write_options(staged / folder.CONFIG, options)
     folder.write_record(staged / folder.RECORD, summary)
 

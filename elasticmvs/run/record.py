@@ -10,14 +10,14 @@ import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.camera import Camera
-from elasticmvs.io.files import stays_inside, write_whole
+from elasticmvs.io.files import stays_inside
 from elasticmvs.io.limits import LARGE_FILE, check_file_size
 from elasticmvs.io.records import as_json, fields_from_json
 from elasticmvs.scene.readers.cam_file import intrinsics_fault, pose_fault
 from elasticmvs.scene.view import View
 
 # Every other field of a View is stored under "origin", so that its photo can be loaded again at another size.
-NOT_ORIGIN = {"name", "camera", "depth_range", "sources", "points"}
+NOT_ORIGIN = {"name", "camera", "depth_range", "sources", "points", "pixels"}
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,10 @@ class StoredView:
 
     @staticmethod
     def of(view: View) -> "StoredView":
-        assert view.depth_range
-        return StoredView(view.name, view.camera, view.depth_range, view.sources, view)
+        return StoredView(view.name, view.camera, view.known_range, view.sources, view)
 
 
-def write_views(path: Path, views: Sequence[StoredView], run: Path) -> None:
+def views_text(views: Sequence[StoredView], run: Path) -> bytes:
     """Paths are stored relative to `run`, the folder that the file is meant for."""
     kept = [field.name for field in fields(View) if field.name not in NOT_ORIGIN]
     entries = [
@@ -50,7 +49,7 @@ def write_views(path: Path, views: Sequence[StoredView], run: Path) -> None:
         }
         for view in views
     ]
-    write_whole(path, ("[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n").encode())
+    return ("[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n").encode()
 
 
 def read_views(path: Path) -> list[StoredView]:

@@ -6,7 +6,7 @@ Stages are only planned here. The scheduler runs one when a decision below, or t
 import logging
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -46,12 +46,12 @@ class StereoStages:
         embed: Embed | None,
         options: StereoOptions,
         seed: int,
-        depth_priors: Sequence[Array | None] | None = None,
+        depth_priors: Mapping[str, Array] | None = None,
     ) -> None:
         self.views, self.inputs, self.options, self.seed = views, inputs, options, seed
         self.scheduler, self.backend, self.count = inputs.scheduler, inputs.scheduler.backend, len(views)
         self.embeddings = inputs.embeddings(embed) if embed else None
-        self.depth_priors = depth_priors or [None] * self.count
+        self.depth_priors = depth_priors or {}  # by name
         self.schedule = plan_passes([view.camera for view in views], options, embed is not None)
         self.planes: list[Stage[Grid]] = []  # per pass so far
         self.given, self.corrections = [view.camera for view in views], np.zeros((self.count, 6))
@@ -118,7 +118,8 @@ class StereoStages:
         levels, surfels = self.inputs.levels(stage.image_step, self.vignetting), self.surfels()
 
         def view_pass(k: int) -> ViewPass:
-            view, start, prior = views[k], before[k] if before else None, None if before else self.depth_priors[k]
+            view, start = views[k], before[k] if before else None
+            prior = None if before else self.depth_priors.get(view.name)
             embedding = embeddings[k] if embeddings else None
             reference = later(ReferenceView, view.camera, view.known_range, levels[k], embedding, start, prior)
             sources = [later(SourceView, views[s].camera, levels[s], before[s] if before else None) for s in matched[k]]

@@ -12,7 +12,7 @@ EXPORT_MARKER = ".elasticmvs-export.json"
 RUN_MARKERS = ("run.json", "views.json", ".working")  # only their names count, as a power cut may have zeroed them
 # Maps under names that no capture has beside its photos, and those that a capture may have.
 TELLING_MAPS = {"depth": ".pfm", "confidence": ".pfm", "normal": ".png", "factors": ".png", "preview": ".jpg"}
-MAPS = TELLING_MAPS | {"colour": ".jpg", "mask": ".png"}
+MAPS = TELLING_MAPS | {"colour": ".jpg", "valid": ".png"}
 
 
 def is_run(folder: Path) -> bool:
@@ -45,18 +45,16 @@ class RunMaps:
         self.folder = folder
 
     @cached_property
-    def views(self) -> dict[str, dict[str, object]]:
-        """By name, as views.json lists them. Empty if that is damaged."""
+    def views(self) -> set[str]:
+        """The names that views.json lists. Empty if that is damaged."""
         with suppress(OSError, KeyError, TypeError, ElasticMVSError):
-            return {view["name"]: view for view in read_json(self.folder / "views.json")}
-        return {}
+            return {view["name"] for view in read_json(self.folder / "views.json")}
+        return set()
 
     def __contains__(self, path: Path) -> bool:
         kind, _, rest = path.relative_to(self.folder).as_posix().partition("/")
         if MAPS.get(kind) != path.suffix:
             return False
         name = rest.removesuffix(path.suffix)
-        if kind == "mask" and name in self.views and "origin" not in self.views[name]:
-            return False  # runs up to 0.5.0, which state no origin, stored no masks
         others = (self.folder / other / (name + suffix) for other, suffix in TELLING_MAPS.items() if other != kind)
         return name in self.views or any(other.exists() for other in others)

@@ -99,6 +99,9 @@ def in_8_bits(image: Array, levels: tuple[float, float] | None) -> Array:
 
 def load_erased(view: View) -> tuple[Array, bool]:
     """BGRA at the photo's own size, all zero where it is hidden, and whether any pixel is."""
+    if view.pixels is not None:
+        opaque = view.pixels[..., 3] > 0
+        return erase(view.pixels.copy(), opaque), not opaque.all()
     stored = decode(view.photo, read_bytes(view.photo))
     visible = both(stored.opaque, unmasked_pixels(view.photo, view.mask, stored.size, stored.orientation))
     photo = in_8_bits(stored.pixels, view.levels)

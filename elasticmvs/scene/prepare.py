@@ -28,7 +28,7 @@ ENOUGH_POINTS = 50
 
 def prepare_scene(scene: Scene, max_size: int, reading: Reading) -> Scene:
     """Every view of the result has its working size, a depth range, and sources with a baseline."""
-    views = [replace(view, camera=view.camera.reduced_to(max_size)) for view in scene.views]
+    views = [view.reduced_to(max_size) for view in scene.views]
     for view in views:
         if min(view.camera.width, view.camera.height) < SHORTEST_SIDE:
             size = f"{view.camera.width}x{view.camera.height}"

@@ -1,6 +1,6 @@
 """Views and scenes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +26,16 @@ class View:
     digest: str = ""  # of the bytes of the photo and its mask
     stored_pixels: int = 0
     range_is_stated: bool = True  # False for a depth range that was worked out
+    pixels: Array | None = None  # BGRA, for a photo that is no file: `photo` then only names it
 
     @property
     def known_range(self) -> tuple[float, float]:
         """The depth range, which every view of a prepared scene has."""
         assert self.depth_range
         return self.depth_range
+
+    def reduced_to(self, longest_side: int) -> "View":
+        return replace(self, camera=self.camera.reduced_to(longest_side))
 
     @property
     def picture(self) -> tuple[object, ...]:

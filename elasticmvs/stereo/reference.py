@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample, normalize, pad
 
 from elasticmvs.geometry.camera import Camera
-from elasticmvs.native._cpu import CONSTANTS
+from elasticmvs.native.structs import CONSTANTS
 
 PATTERN = CONSTANTS["kPatternX"], CONSTANTS["kPatternY"]
 DISTANCE_FALLOFF: float = CONSTANTS["kDistanceFalloff"]

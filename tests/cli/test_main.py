@@ -116,3 +116,10 @@ def test_demo(tmp_path, capsys):
 def test_demo_leaves_a_real_run_alone(run, capsys):
     assert command("demo", "--out", run) == 1
     assert "not the demo's" in capsys.readouterr().err
+
+
+def test_help_opens_with_examples(capsys):
+    with pytest.raises(SystemExit):
+        command("reconstruct", "--help")
+    text = capsys.readouterr().out
+    assert text.index("reconstruct photos --out run") < text.index("--max-size") < 800 < text.index("--stereo.noise")

@@ -36,7 +36,8 @@ def page():
 
 
 def test_report(page, tmp_path):
-    name = "<img src=x onerror=document.title=1> & 'co"
+    name = "<img src=x onerror=document.title=1> &amp; 'co"
+    shown = "%3Cimg src=x onerror=document.title=1%3E &amp; 'co"  # no file's name may hold < or > on Windows
     taken = [replace(shots()[0], name=name + ".png"), *shots()[1:4]]
     taken.append(replace(shots()[4], photo=cv2.blur(shots()[4].photo, (61, 61))))
     reconstruct(write_colmap(tmp_path, taken), tmp_path / "<b>run")
@@ -45,7 +46,7 @@ def test_report(page, tmp_path):
     page.goto((tmp_path / "<b>run/report.html").as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert page.locator("h1").inner_text() == "<b>run"
-    assert any(heading.startswith(name) for heading in page.locator("h3").all_inner_texts())
+    assert any(heading.startswith(shown) for heading in page.locator("h3").all_inner_texts())
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [400] * 3 + [1200] * 5
     assert "stereo" in page.locator("table").inner_text()
     (advice,) = page.locator("li").all_inner_texts()

@@ -27,7 +27,7 @@ def staged(folder, secret):
 def test_the_files_do_not_depend_on_erased_pixels(tmp_path):
     photo, _ = staged(tmp_path / "a", 1), staged(tmp_path / "b", 2)
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
-    np.testing.assert_array_equal(cv2.imread(str(tmp_path / "a/mask.png"), cv2.IMREAD_UNCHANGED), photo[..., 3])
+    np.testing.assert_array_equal(cv2.imread(str(tmp_path / "a/valid.png"), cv2.IMREAD_UNCHANGED), photo[..., 3])
     panels = np.split(cv2.imread(str(tmp_path / "a/preview.jpg")), 5, axis=1)
     assert panels[0][55:110, 80:145].max() < 5 and panels[4][55:110, 80:145].max() < 5
 
@@ -39,7 +39,7 @@ def test_a_mask_tints_no_neighbour_and_goes_when_the_alpha_does(scene, tmp_path)
     alpha[ERASED] = 0
     cv2.imwrite(str(path), np.dstack([photo, alpha]))
     reconstruct(scene, tmp_path / "run")
-    assert [path.name for path in (tmp_path / "run/mask").iterdir()] == ["00000000.png"]
+    assert [path.name for path in (tmp_path / "run/valid").iterdir()] == ["00000000.png"]
     colour = cv2.imread(str(tmp_path / "run/colour/00000000.jpg")).astype(int)
     rim = (cv2.erode(alpha, np.ones((5, 5))) == 0) & (alpha > 0)
     errors = colour[rim] - photo[rim]
@@ -47,4 +47,4 @@ def test_a_mask_tints_no_neighbour_and_goes_when_the_alpha_does(scene, tmp_path)
 
     cv2.imwrite(str(path), photo)
     reconstruct(scene, tmp_path / "run")
-    assert not (tmp_path / "run/mask/00000000.png").exists()
+    assert not (tmp_path / "run/valid/00000000.png").exists()

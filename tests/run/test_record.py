@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 import pytest
 from helpers import cameras
 
-from elasticmvs.run.record import StoredView, read_views, write_views
+from elasticmvs.run.record import StoredView, read_views, views_text
 from elasticmvs.scene.lens import Lens
 from elasticmvs.scene.view import View
 
@@ -16,7 +16,8 @@ def write_two(project):
     plain = View("a", scene / "images/caf\udce9.jpg", scene / "cameras.txt", cameras()[0], (1.0, 2.0), (1,))
     lens = Lens("RADIAL", (180.0, 80.0, 60.0, 0.1, 0.0), 161, 120, turn=(0.0, 1.5, 0.0))
     full = replace(plain, name="b", lens=lens, mask=scene / "b.png", orientation=6, levels=(0.0, 4096.0), digest="ab")
-    write_views(project / "run/views.json", [StoredView.of(plain), StoredView.of(full)], project / "run")
+    (project / "run").mkdir(parents=True)
+    (project / "run/views.json").write_bytes(views_text([StoredView.of(plain), StoredView.of(full)], project / "run"))
     return plain, full
 
 

@@ -300,3 +300,11 @@ def test_a_users_report_beside_a_run_of_format_1_is_kept(run):
     with pytest.raises(ElasticMVSError, match=r"report\.html: exists"):
         fuse(run)
     assert (run / "report.html").read_text() == "mine"
+
+
+def test_a_moved_scene_is_recorded_and_nothing_is_matched_again(scene, run, visits):
+    reconstruct(scene, run)
+    assert not visits
+    assert (run / json.loads((run / "views.json").read_text())[0]["origin"]["photo"]).samefile(
+        scene / "images/00000000.png"
+    )

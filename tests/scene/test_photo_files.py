@@ -63,7 +63,7 @@ def test_a_run_among_the_photos(finished, tmp_path, state, out):
     if state == "begun":
         touch(scene / out, ".working/maps/0/colour.jpg")
     else:
-        touch(shutil.copytree(finished, scene / out, dirs_exist_ok=True), "mask/00000000.png")
+        touch(shutil.copytree(finished, scene / out, dirs_exist_ok=True), "valid/00000000.png")
     for name in ("run.json", "views.json") if state == "zeroed" else ():
         (scene / out / name).write_bytes(bytes(500))
     for name in ("depth", "confidence", "normal", "factors", "preview") if state == "maps deleted" else ():
@@ -82,7 +82,7 @@ def test_photos_count_where_a_run_was_written_among_them(finished, tmp_path, pla
 
 @pytest.mark.parametrize("out", [".", "masks"])
 def test_a_runs_masks_are_not_the_users(finished, scene, out, caplog):
-    touch(shutil.copytree(finished, scene / out, dirs_exist_ok=True), "mask/00000000.png")
+    touch(shutil.copytree(finished, scene / out, dirs_exist_ok=True), "valid/00000000.png")
     assert not any(view.mask for view in read_scene(scene, Reading()).views)
     assert "matches no photo" not in caplog.text
 
