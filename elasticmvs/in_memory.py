@@ -67,16 +67,17 @@ def estimate_depth(
     network, backend = network_for(options, embed), choose_backend(options.device, options.threads)
     scheduler = Scheduler(MemoryStore(), backend, progress)
     with single_threaded_libraries():
-        views = prepare_scene(given, options.max_size, Reading(backend.threads, backend.in_flight)).views
-        fit_memory(scheduler, views, options.stereo, options.max_memory)
-        stereo = plan_stereo(views, network, options, scheduler, priors)
+        posed = prepare_scene(given, options.max_size, Reading(backend.threads, backend.in_flight))
+        fit_memory(scheduler, posed.views, options.stereo, options.max_memory)
+        planned = plan_stereo(posed, network, options, scheduler, priors)
+        stereo = planned.stereo
         maps, views = stereo.depth_maps(), tuple(stereo.views)
 
         def result(k: int) -> DepthMap:
             return later(depth_map_of, known_as(k, views[k]), stereo.inputs.pixels(k), maps[k])
 
         found = {own.name: own for own in scheduler.stream(Stage("maps", len(views), result, step=stereo.next_step()))}
-    for note in stereo.notes:
+    for note in planned.notes:
         log.warning("%s", note)
     device = images[0].device if is_tensor(images[0]) else None
     return [on_device(found.get(view.name) or empty_map(view, options.max_size), device) for view in given.views]

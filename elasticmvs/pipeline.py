@@ -18,6 +18,7 @@ from elasticmvs.options import Options
 from elasticmvs.parts.embedder import Embed, Embedder, checked
 from elasticmvs.parts.weights import Weights, named_weights
 from elasticmvs.run import folder
+from elasticmvs.run.calibration_stages import Calibrated, calibrate
 from elasticmvs.run.foreign import import_maps
 from elasticmvs.run.fusion_stages import write_cloud
 from elasticmvs.run.graph import digest_of, known_as
@@ -62,13 +63,14 @@ def reconstruct(
         fit_memory(scheduler, posed.views, options.stereo, options.max_memory)
 
         with scheduler.timing("stereo"):
-            stereo = plan_stereo(posed.views, network, options, scheduler)
-            maps, digests = stereo.store_maps(job.map_shelf())
-        summary = replace(job.summary_of(maps, posed.left_out), poses_corrected=stereo.moved_poses, notes=stereo.notes)
+            planned = plan_stereo(posed, network, options, scheduler)
+            maps, digests = planned.stereo.store_maps(job.map_shelf())
+        summary = replace(job.summary_of(maps, planned.left_out), notes=planned.notes, corrections=planned.corrections)
+        summary = replace(summary, poses_corrected=bool(planned.corrections))
 
         if not maps.staged:
             log.info("The depth maps are up to date")
-            if done := scheduler.once(lambda: job.summary_if_fused(maps, options.fusion, posed.left_out)):
+            if done := scheduler.once(lambda: job.summary_if_fused(maps, options.fusion, planned.left_out)):
                 job.clear()
                 return done
             summary = replace(summary, seconds=scheduler.once(job.earlier_seconds))
@@ -93,7 +95,7 @@ def fuse(
         maps = StoredMaps(run, read_views(run / folder.VIEWS))
         job.scheduler.once(lambda: job.earlier.check_maps(view.name for view in maps.views))
         fit_memory(job.scheduler, maps.views, replace(stored.stereo, sources=1), max_memory)
-        kept = {name: vars(before)[name] for name in ("seconds", "poses_corrected", "notes")}
+        kept = {name: vars(before)[name] for name in ("seconds", "poses_corrected", "notes", "corrections")}
         summary = replace(job.summary_of(maps, before.left_out), **kept)
         stored = replace(stored, fusion=options or stored.fusion)
         return fuse_and_publish(job, maps, stored, summary, job.earlier.finished)
@@ -136,25 +138,31 @@ def open_scene(scene: Path, options: Options, job: Job) -> Scene:
 
 
 def plan_stereo(
-    views: Sequence[View],
+    scene: Scene,
     network: Weights | Embed | None,
     options: Options,
     scheduler: Scheduler,
     depth_priors: Mapping[str, Array] | None = None,
-) -> StereoStages:
-    inputs = Inputs(views, scheduler)
+) -> Calibrated:
+    """The ranges and the cameras are settled here. The later passes run when their maps are asked for."""
+    inputs = Inputs(scene.views, scheduler)
     embed: Embed | None = None
     if isinstance(network, dict):
         embed = known_as(digest_of(network), Embedder(network, scheduler.backend))
     elif network:  # nothing tells when a user's function has changed, so its results are never used again
         embed = known_as(scheduler.once(lambda: uuid.uuid4().hex), network)
-    stereo = StereoStages(with_grown_ranges(views, inputs), inputs, embed, options.stereo, options.seed, depth_priors)
-    stereo.notes += notes_on_stated_ranges(views, inputs)
+
+    def plan(views: Sequence[View]) -> StereoStages:
+        return StereoStages(views, Inputs(views, scheduler), embed, options.stereo, options.seed, depth_priors)
+
+    scene = replace(scene, views=tuple(with_grown_ranges(scene.views, inputs)))
+    planned = calibrate(scene, plan) if options.stereo.refine_poses else Calibrated(plan(scene.views), scene.left_out)
+    stereo = planned.stereo
     if options.adapt and isinstance(network, dict):
         from elasticmvs.training.adapt import adapt
 
         adapt(network, stereo)
-    return stereo
+    return replace(planned, notes=planned.notes + notes_on_stated_ranges(stereo.views, stereo.inputs))
 
 
 def fuse_and_publish(job: Job, maps: StoredMaps, options: Options, summary: Summary, made_from: Finished) -> Summary:

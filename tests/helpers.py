@@ -1,5 +1,6 @@
 """Small analytic scenes, and ways to look at a run that do not go through the product's own readers."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -36,6 +37,13 @@ def cameras(count=5, width=WIDTH, height=HEIGHT):
     return [look_at((x, -DISTANCE, z), (0, 0, 0), FOCAL * width / WIDTH, width, height) for x, z in offsets]
 
 
+def moved(camera, turn, shift=(0, 0, 0)):
+    """By a rotation vector and a shift, both in its own frame."""
+    motion = np.eye(4)
+    motion[:3, :3], motion[:3, 3] = cv2.Rodrigues(np.array(turn, float))[0], shift
+    return replace(camera, cam_from_world=motion @ camera.cam_from_world)
+
+
 def wall(degrees=0.0, behind=0.0):
     return Box((0, behind, 0), (30, 0.001, 30), rotation((0.4, 0, 1), degrees))
 
@@ -64,7 +72,7 @@ def command(*words):
 
 
 def read_cloud(run):
-    return PlyData.read(str(Path(run) / "fused.ply"), mmap=False)["vertex"].data
+    return np.array(PlyData.read(str(Path(run) / "fused.ply"))["vertex"].data)
 
 
 def columns(cloud, names=("x", "y", "z")):

@@ -66,29 +66,31 @@ ELASTICMVS_INLINE float geometric_confidence(const Sources& sources, ImagePoint<
 }
 
 // c_smo = exp(-mean(1 - cos a) / sigma^2), for the angles a to the normals two nodes away.
-ELASTICMVS_INLINE float smoothness_confidence(const ConfidenceJob& job, int i, int j, Vec3 normal) {
+ELASTICMVS_INLINE float smoothness_confidence(const ConfidenceJob& job, int i, int j) {
   float bend = 0;
   for (int k = 0; k < 4; ++k) {
     const int offset = k & 1 ? -2 : 2;
     const int column = clamp(i + (k & 2 ? 0 : offset), 0, job.nodes.width - 1);
     const int row = clamp(j + (k & 2 ? offset : 0), 0, job.nodes.height - 1);
-    const float x = float(column) * job.nodes.step, y = float(row) * job.nodes.step;
-    bend += 1.f - dot(normal, normal_of(at(job.nodes, column, row).plane, job.frame.camera, x, y));
+    bend += 1.f - dot(at(job.normals, i, j), at(job.normals, column, row));
   }
   return falloff(greater(0.25f * bend, 0.f) / square(job.normal_sigma));
+}
+
+ELASTICMVS_FUNCTION void run(const SurfaceJob& job, int i, int j) {
+  const Plane plane = at(job.nodes, i, j).plane;
+  at(job.depth, i, j) = 1.f / plane.w;
+  at(job.normals, i, j) = normal_of(plane, job.camera, float(i) * job.nodes.step, float(j) * job.nodes.step);
 }
 
 ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
   const Node& node = at(job.nodes, i, j);
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
-  const Vec3 normal = normal_of(node.plane, job.frame.camera, x, y);
-  at(job.depth, i, j) = 1.f / node.plane.w;
-  at(job.normals, i, j) = normal;
   const float photometric =
       job.priors.data ? confidence_with_prior(node, at(job.priors, i, j), job.frame, x, y) : photometric_of(node);
   at(job.factors, i, j) = {is_masked(nearest(job.frame.colours, x, y)) ? 0.f : photometric,
                            geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.reprojection_sigma),
-                           smoothness_confidence(job, i, j, normal)};
+                           smoothness_confidence(job, i, j)};
 }
 
 ELASTICMVS_FUNCTION void run(const EvaluatePlanesJob& job, int i, int j) {

@@ -203,12 +203,24 @@ struct Observation {
   float x, y, xx, xy, yy;
 };
 
+// A pixel with the plane that it lies on. One of inverse depth 0 is not tracked.
+struct Keypoint {
+  float x, y;
+  Plane plane;
+};
+
+// How far a source's window was moved from where the cameras put it, in the reference's pixels.
+struct Offset {
+  float x, y;
+};
+
 struct TrackJob {
   Extent extent;
   Frame frame;
   Matching matching;
-  Map<const Node> nodes;
-  Map<Vec3> points;           // x, y and w of each block's most confident node; zeros if it has none
+  Map<const Keypoint> keypoints;
+  Offset* offsets;            // (height, width, source_count): from the coarser level, and for the finer one
+  Map<Vec3> points;           // x, y and w where the texture of each keypoint's window lies
   Observation* observations;  // (height, width, source_count)
 };
 
@@ -232,14 +244,22 @@ struct EvaluatePlanesJob {
   float* costs;     // (height, width, source_count)
 };
 
+struct SurfaceJob {
+  Extent extent;
+  Pinhole camera;
+  Map<const Node> nodes;
+  Map<float> depth;
+  Map<Vec3> normals;
+};
+
 struct ConfidenceJob {
   Extent extent;
   Frame frame;
   float reprojection_sigma, normal_sigma;
   Map<const Node> nodes;
   Map<const PlanePrior> priors;  // may have no data
-  Map<float> depth;
-  Map<Vec3> normals, factors;  // factors: c_pho, c_geo, c_smo
+  Map<const Vec3> normals;
+  Map<Vec3> factors;  // c_pho, c_geo, c_smo
 };
 
 struct NeighbourView {
@@ -288,7 +308,7 @@ struct DeduplicateJob {
 #define ELASTICMVS_FOR_EACH_JOB(X)                                                                            \
   X(InitialiseJob) X(UpsamplePlanesJob) X(SweepJob) X(RefinePlanesJob) X(EvaluatePlanesJob)                   \
   X(ConfidenceJob) X(UpsampleEmbeddingJob) X(SelectAnchorsJob) X(FitPriorJob) X(InterpolatePriorJob)          \
-  X(TrackJob) X(ConvolveJob) X(CheckConsistencyJob) X(FilterOutliersJob) X(DeduplicateJob)
+  X(TrackJob) X(ConvolveJob) X(CheckConsistencyJob) X(FilterOutliersJob) X(DeduplicateJob) X(SurfaceJob)
 // clang-format on
 
 }  // namespace elasticmvs

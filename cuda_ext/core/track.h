@@ -1,14 +1,15 @@
-// Lucas-Kanade tracking of confident windows into each source, free of the epipolar line: the observations for bundle
-// adjustment.
+// One level of pyramidal Lucas-Kanade tracking, through the keypoint's plane and free of the epipolar line: the
+// observations for bundle adjustment.
 #pragma once
 
 #include "cost.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr int kTrackSteps = 5;                 // Gauss-Newton iterations
-constexpr float kMinTrackedConfidence = 0.3f;  // c_pho
-constexpr float kMaxTrackCost = 0.15f;         // 1 - NCC
+constexpr int kTrackSteps = 8;          // Gauss-Newton iterations
+constexpr float kTrackSettled = 0.02f;  // cells; a shorter step is the last
+constexpr float kMaxTrackCost = 0.15f;  // 1 - NCC of an observation
+constexpr float kMaxGuideCost = 0.4f;   // 1 - NCC up to which the offset passes to the finer level
 constexpr float kTrackDamping = 0.03f;  // share of the gradients' energy; keeps an edge from sliding along itself
 constexpr float kTrackSamples = 4.f;    // independent samples in a window
 constexpr float kTrackFloor = 0.01f;    // variance, in squared cells, that no amount of texture removes
@@ -23,9 +24,13 @@ ELASTICMVS_INLINE Symmetric inverse(Symmetric m, float added) {
   return {(m.yy + added) * scale, -m.xy * scale, (m.xx + added) * scale};
 }
 
-// Slides one source's window by Gauss-Newton steps, and returns 1 - NCC before the last of them.
-ELASTICMVS_INLINE float align_window(Homographies& homographies, const Window& window, const Map<const Texel>& image,
-                                     int s) {
+ELASTICMVS_INLINE void shift_window(Homographies& homographies, int s, Offset by) {
+  for (int r = 0; r < 3; ++r) homographies[r][2][s] += homographies[r][0][s] * by.x + homographies[r][1][s] * by.y;
+}
+
+// Slides one source's window by Gauss-Newton steps, adds them to `offset`, and returns 1 - NCC before the last.
+ELASTICMVS_INLINE float align_window(Homographies& homographies, Offset& offset, const Window& window,
+                                     const Map<const Texel>& image, int s) {
   const Symmetric structure{window.structure[0], window.structure[1], window.structure[2]};
   const Symmetric solver = inverse(structure, kTrackDamping * (structure.xx + structure.yy) + 1e-6f);
   const float own = window.variance + window.noise;
@@ -37,8 +42,10 @@ ELASTICMVS_INLINE float align_window(Homographies& homographies, const Window& w
     const float x = along_x.drift * scale * own, y = along_y.drift * scale * own;
     const float dx = clamp(solver.xx * x + solver.xy * y, -image.step, image.step);
     const float dy = clamp(solver.xy * x + solver.yy * y, -image.step, image.step);
-    for (int r = 0; r < 3; ++r) homographies[r][2][s] -= homographies[r][0][s] * dx + homographies[r][1][s] * dy;
+    shift_window(homographies, s, {-dx, -dy});
+    offset.x -= dx, offset.y -= dy;
     mismatch = 1.f - along_x.covariance * scale;
+    if (square(dx) + square(dy) < square(kTrackSettled * image.step)) break;
   }
   return mismatch;
 }
@@ -66,35 +73,31 @@ ELASTICMVS_INLINE Observation observation_of(const Homographies& homographies, c
   return {u * cell, v * cell, information.xx, information.xy, information.yy};
 }
 
-ELASTICMVS_FUNCTION void run(const TrackJob& job, int block_i, int block_j) {
+ELASTICMVS_FUNCTION void run(const TrackJob& job, int i, int j) {
   const Frame& frame = job.frame;
-  const int span = int(job.points.step / job.nodes.step), count = frame.sources.count;
-  Observation* observations = job.observations + size_t(block_j * job.points.width + block_i) * count;
-  for (int s = 0; s < count; ++s) observations[s] = {};
-  at(job.points, block_i, block_j) = {};
-
-  int best_i = 0, best_j = 0;
-  float best = kMinTrackedConfidence;
-  for (int j = block_j * span; j < lesser((block_j + 1) * span, job.nodes.height); ++j)
-    for (int i = block_i * span; i < lesser((block_i + 1) * span, job.nodes.width); ++i)
-      if (photometric_of(at(job.nodes, i, j)) > best)
-        best = photometric_of(at(job.nodes, i, j)), best_i = i, best_j = j;
-  if (!(best > kMinTrackedConfidence)) return;
+  const int count = frame.sources.count;
+  const size_t first = size_t(j * job.points.width + i) * count;
+  for (int s = 0; s < count; ++s) job.observations[first + s] = {};
+  at(job.points, i, j) = {};
+  const Keypoint& keypoint = at(job.keypoints, i, j);
+  if (!(keypoint.plane.w > 0)) return;
 
   Window window;
   ViewCosts views;
   alignas(64) Homographies homographies;
-  reference_window(window, frame, job.matching, float(best_i) * job.nodes.step, float(best_j) * job.nodes.step,
-                   at(job.nodes, best_i, best_j).plane.w);
-  views.plane = at(job.nodes, best_i, best_j).plane;
+  reference_window(window, frame, job.matching, keypoint.x, keypoint.y, keypoint.plane.w);
+  views.plane = keypoint.plane;
   prepare_homographies(views, homographies, window, frame, job.matching);
-  at(job.points, block_i, block_j) = {window.x + window.texture_dx, window.y + window.texture_dy,
-                                      moved(views.plane, window.texture_dx, window.texture_dy).w};
+  at(job.points, i, j) = {window.x + window.texture_dx, window.y + window.texture_dy,
+                          moved(views.plane, window.texture_dx, window.texture_dy).w};
   for (int s = 0; s < count; ++s) {
     if (views.cost[s] == kUnseenCost) continue;
-    const float mismatch = align_window(homographies, window, frame.sources.texels[s], s);
+    Offset offset = job.offsets[first + s];
+    shift_window(homographies, s, offset);
+    const float mismatch = align_window(homographies, offset, window, frame.sources.texels[s], s);
+    if (mismatch < kMaxGuideCost) job.offsets[first + s] = offset;
     if (mismatch < kMaxTrackCost)
-      observations[s] = observation_of(homographies, window, s, mismatch, frame.texels.step);
+      job.observations[first + s] = observation_of(homographies, window, s, mismatch, frame.texels.step);
   }
 }
 

@@ -80,10 +80,12 @@ struct Methods {
     job.reprojection_sigma = field<float>(scales, "reprojection_sigma");
     job.normal_sigma = field<float>(scales, "normal_sigma");
     job.priors = read.template matching_grid<const PlanePrior>(scales.attr("priors"), "priors", job.nodes);
-    job.depth = read.template matching_array<float>(maps[0], "depth", job.nodes);
-    job.normals = read.template matching_array<Vec3>(maps[1], "normals", job.nodes);
+    const auto depth = read.template matching_array<float>(maps[0], "depth", job.nodes);
+    const auto normals = read.template matching_array<Vec3>(maps[1], "normals", job.nodes);
+    job.normals = read_only(normals);
     job.factors = read.template matching_array<Vec3>(maps[2], "factors", job.nodes);
     require(job.frame.sources.nodes[0].data, "source nodes", "are missing");
+    launch(runner, SurfaceJob{job.extent, job.frame.camera, job.nodes, depth, normals});
     launch(runner, job);
   }
 
@@ -109,14 +111,17 @@ struct Methods {
     launch(runner, InterpolatePriorJob{extent_of(out), views, read_only(found), read_only(fitted), out});
   }
 
-  static void track(Runner& runner, Object frame, Object matching, Object nodes, Object points, Object observations) {
+  static void track(Runner& runner, Object frame, Object matching, Object keypoints, Object offsets, Object points,
+                    Object observations) {
     Reader read(runner);
     const Frame views = read.frame(frame);
-    const auto out = read.template grid<Vec3>(points, "points");
-    const auto seen =
-        read.template matching_array<Observation>(observations, "observations", out, 5 * views.sources.count);
-    launch(runner, TrackJob{extent_of(out), views, read.matching(matching),
-                            read.template grid<const Node>(nodes, "nodes"), out, seen.data});
+    const auto in = read.template array<const Keypoint>(keypoints, "keypoints");
+    const size_t count = views.sources.count;
+    launch(runner,
+           TrackJob{extent_of(in), views, read.matching(matching), in,
+                    read.template matching_array<Offset>(offsets, "offsets", in, 2 * count).data,
+                    read.template matching_array<Vec3>(points, "points", in),
+                    read.template matching_array<Observation>(observations, "observations", in, 5 * count).data});
   }
 
   static void convolve(Runner& runner, Object layer, Object input, nb::object skip, Object output) {

@@ -1,68 +1,109 @@
 """One view's share of a bundle adjustment. Each point stays on the ray of the view that it belongs to."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
+from elasticmvs.calibration.model import SIZE, image_motion
 from elasticmvs.calibration.tracks import Tracks
-from elasticmvs.geometry.arrays import Array, dot
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
+from elasticmvs.geometry.warp import Warp, readout_times
 
-OUTLIER = 2.0  # standard deviations at which a sighting has half its weight
-
-
-def cross_matrices(vectors: Array) -> Array:
-    """(..., 3, 3): multiplied by u, each gives u x vector."""
-    x, y, z = np.moveaxis(vectors, -1, 0)
-    zero = np.zeros_like(x)
-    return np.stack([zero, z, -y, -z, zero, x, y, -x, zero], -1).reshape(*x.shape, 3, 3)
+OUTLIER = 2.0  # multiple of the median residual at which an observation has half its weight (Cauchy)
+LEAST_RESIDUAL = 0.05  # standard deviations; no median counts as smaller
+DEPTH_STEPS = 3  # Gauss-Newton steps on each point's inverse depth
+FOLDS = 2
 
 
-class Bundle:
-    """One view's tracks under trial poses."""
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """Per fold of the points, cost(step) = [step, 1] `matrices` [step, 1], over the view and then its sources."""
 
-    def __init__(self, camera: Camera, sources: Sequence[Camera], tracks: Tracks) -> None:
-        x, y, xx, xy, yy = np.moveaxis(tracks.observations.astype(float), -1, 0)
-        self.seen = np.stack([x, y], -1)
-        first = np.sqrt(xx)
-        mixed = xy / (first + 1e-30)
-        self.whiten = np.stack([first, mixed, 0 * first, np.sqrt(np.abs(yy - mixed**2))], -1).reshape(*x.shape, 2, 2)
-        self.rays = np.column_stack([tracks.points[:, :2], np.ones(len(x))]) @ np.linalg.inv(camera.intrinsics).T
-        self.rotations = np.stack([other.cam_from_world[:3, :3] @ camera.world_from_cam[:3, :3] for other in sources])
-        self.shifts = np.stack([other.cam_from_world[:3, :3] @ (camera.centre - other.centre) for other in sources])
-        self.intrinsics = np.stack([other.intrinsics for other in sources])
-        self.turned = (self.rays @ self.rotations.reshape(-1, 3).T).reshape(*x.shape, 3)
-        self.w = tracks.points[:, 2].astype(float)
+    matrices: Array  # (FOLDS, m + 1, m + 1), with m = SIZE * (1 + sources)
+    information: float  # the cost of moving every observation by one pixel
+    errors: Array  # (sources, n): pixels off in the direction that the window tells best; infinite where unseen
+    sharpness: Array  # (sources, n): 1 / pixels that each observation claims to be good to
+    points: Array  # (n, 3), in the world
 
-    def linearise(self) -> tuple[Array, Array, Array]:
-        """Whitened residuals (n, s, 2), their slopes (n, s, 2, 3) in the points there, and those points (n, s, 3)."""
-        there = self.turned + self.w[:, None, None] * self.shifts
-        depth = np.maximum(there[..., 2:], 1e-3)
-        pixels = (there.swapaxes(0, 1) @ self.intrinsics[:, :2].swapaxes(1, 2)).swapaxes(0, 1) / depth
-        slopes = (self.intrinsics[:, :2] - pixels[..., None] * [0, 0, 1]) / depth[..., None]
-        return dot(self.whiten, (pixels - self.seen)[:, :, None]), self.whiten @ slopes, there
 
-    def equations(self) -> tuple[Array, Array]:
-        """The matrix and the gradient of the normal equations, over the view's pose and then its sources'."""
-        for step in range(3):
-            residuals, slopes, there = self.linearise()
-            weights = 1 / np.sqrt(1 + dot(residuals, residuals)[..., None] / OUTLIER**2)
-            residuals, slopes = residuals * weights, slopes * weights[..., None]
-            along = np.einsum("nsij,sj->nsi", slopes, self.shifts)
-            curvature = (along**2).sum((1, 2)) + 1e-3 / self.w**2
-            if step < 2:
-                self.w = np.maximum(self.w - (along * residuals).sum((1, 2)) / curvature, 0.5 * self.w)
+def linearise(cameras: Sequence[tuple[Camera, Warp]], tracks: Tracks) -> Equations:
+    """The robustly weighted normal equations of the first camera's tracks, with the points' depths eliminated."""
+    (camera, warp), others = cameras[0], [other for other, _ in cameras[1:]]
+    order = np.argsort(np.arange(len(tracks.points)) % FOLDS, kind="stable")
+    own_x, own_y, w = tracks.points[order].T.astype(float)
+    x, y, xx, xy, yy = tracks.observations[order].T.astype(float, order="C")  # each (sources, n)
+    u, v = warp.true_rays(camera, own_x, own_y)
+    seen = np.array([own.true_rays(other, *at) for (other, own), *at in zip(cameras[1:], x, y, strict=True)])
 
-        count, sources = residuals.shape[:2]
-        back, w = -slopes @ self.rotations, self.w[:, None, None, None]
-        jacobian = np.zeros((count, sources, 2, sources + 1, 6))
-        jacobian[..., 0, :] = np.concatenate([back @ cross_matrices(self.rays)[:, None], back * w], -1)
-        theirs = np.concatenate([slopes @ cross_matrices(there), slopes * w], -1)
-        for source in range(sources):
-            jacobian[:, source, :, source + 1] = theirs[:, source]
-        # Each point's depth is eliminated by taking out what a move along its ray explains.
-        jacobian = jacobian.reshape(count, 2 * sources, 6 * (sources + 1))
-        along = along.reshape(count, 2 * sources, 1) / np.sqrt(curvature)[:, None, None]
-        flat, explained = jacobian.reshape(-1, jacobian.shape[-1]), (along * jacobian).sum(1)
-        gradient = flat.T @ residuals.ravel() - explained.T @ (along.reshape(residuals.shape) * residuals).sum((1, 2))
-        return flat.T @ flat - explained.T @ explained, gradient
+    # (a, b; 0, c) is the root of the information, for offsets at depth 1.
+    focal, is_seen = np.array([[other.focal] for other in others]), xx > 0
+    a = np.sqrt(xx * is_seen)
+    b = xy / (a + 1e-30) * is_seen
+    a, b, c = focal * a, focal * b, focal * np.sqrt(np.abs(yy - b * b)) * is_seen
+    rotations = np.stack([other.cam_from_world[:3, :3] @ camera.world_from_cam[:3, :3] for other in others])
+    shifts = np.stack([other.cam_from_world[:3, :3] @ (camera.centre - other.centre) for other in others])[..., None]
+    turned = rotations @ np.stack([u, v, np.ones_like(u)])
+
+    def whiten(offsets: Array) -> Array:
+        return np.stack([a * offsets[:, 0] + b * offsets[:, 1], c * offsets[:, 1]], 1)
+
+    for step in range(DEPTH_STEPS + 1):
+        there = turned + shifts * w
+        scale = 1 / np.maximum(there[:, 2:], 1e-3)
+        projected = there[:, :2] * scale
+        residuals, along = whiten(projected - seen), whiten((shifts[:, :2] - projected * shifts[:, 2:]) * scale)
+        squares = (residuals**2).sum(1)
+        typical = max(float(np.median(squares[is_seen])), LEAST_RESIDUAL**2)
+        weights = 1 / (typical + squares / OUTLIER**2)
+        curvature = (weights * (along**2).sum(1)).sum(0) + 1e-3 / w**2
+        if step < DEPTH_STEPS:
+            w = np.maximum(w - (weights * (along * residuals).sum(1)).sum(0) / curvature, 0.5 * w)
+
+    roots = np.sqrt(weights)[:, None]
+    root_x, root_y = (own * roots for own in (np.stack([a, 0 * a], 1), np.stack([b, c], 1)))
+    # All is taken at the projection. At the observation, its noise would pull every freedom that can shrink it.
+    fx, fy, cx, cy = np.array([other.pinhole for other in others]).T[..., None]
+    times = np.array(list(map(readout_times, others, fx * projected[:, 0] + cx, fy * projected[:, 1] + cy)))
+    theirs = image_motion(projected[:, 0], projected[:, 1], w * scale[:, 0], times[:, 0], times[:, 1])
+    own = image_motion(u, v, w, *readout_times(camera, own_x, own_y))
+    carried = [
+        whiten((rotations[:, :2, k, None] - projected * rotations[:, 2:, k, None]) * scale) * -roots for k in (0, 1)
+    ]
+
+    def combined(motion: Array, first: Array, second: Array) -> Array:
+        slopes: Array = motion[..., :1, :] * first[:, None].astype(np.float32)
+        slopes += motion[..., 1:, :] * second[:, None].astype(np.float32)
+        return slopes
+
+    rows = [combined(own, *carried), combined(theirs, root_x, root_y), (residuals * roots)[:, None]]
+    jacobian, along = np.concatenate(rows, 1, dtype=float), along * roots / np.sqrt(curvature)
+    ends = np.cumsum([0, *np.bincount(order % FOLDS, minlength=FOLDS)])
+    matrices = [normal_equations(jacobian[..., i:j], along[..., i:j]) for i, j in pairwise(ends)]
+    errors = np.where(is_seen, np.sqrt(squares / (xx + yy + 1e-30)), np.inf)
+    points = camera.centre + (np.stack([u, v, np.ones_like(u)]) / w).T @ camera.world_from_cam[:3, :3].T
+    return Equations(
+        np.stack(matrices),
+        float((weights * (xx + yy) * is_seen).sum() / 2),
+        errors,
+        np.sqrt((xx + yy) * is_seen),
+        points,
+    )
+
+
+def normal_equations(jacobian: Array, along: Array) -> Array:
+    """From (sources, 2 SIZE + 1, 2, n): the slopes in the view's and one source's parameters, and the residuals.
+
+    `along` (sources, 2, n) holds the slopes in each point's depth, of unit length. What they explain is taken out.
+    """
+    count, size = len(jacobian), SIZE * (len(jacobian) + 1) + 1
+    flat = jacobian.reshape(count, 2 * SIZE + 1, -1)
+    blocks, shares = flat @ flat.swapaxes(1, 2), np.einsum("spin,sin->spn", jacobian, along)
+    matrix, explained = np.zeros((size, size)), np.zeros((size, along.shape[-1]))
+    for source in range(count):
+        places = np.r_[:SIZE, SIZE * (source + 1) : SIZE * (source + 2), size - 1]
+        matrix[np.ix_(places, places)] += blocks[source]
+        explained[places] += shares[source]
+    return matrix - explained @ explained.T

@@ -9,11 +9,12 @@ import numpy as np
 from elasticmvs.errors import ElasticMVSError, require_libraries
 from elasticmvs.evaluation.cloud import BATCH, distances_to, f_score, percent_within, require_positive
 from elasticmvs.geometry.arrays import Array, length
+from elasticmvs.geometry.similarity import fit_similarity, transformed
 from elasticmvs.geometry.thinning import voxel_means
 from elasticmvs.io.files import child
 from elasticmvs.io.ply_reader import read_positions
 from elasticmvs.io.text import read_json, read_lines
-from elasticmvs.scene.readers.trajectory import fit_similarity, read_trajectory, transformed
+from elasticmvs.scene.readers.trajectory import read_trajectory
 
 TAUS = {"barn": 0.01, "caterpillar": 0.005, "church": 0.025, "courthouse": 0.025, "ignatius": 0.003}
 TAUS |= {"meetingroom": 0.01, "truck": 0.005}  # metres

@@ -79,9 +79,6 @@ def sections(cloud: Path, maps: StoredMaps, tallies: Sequence[Tally], summary: S
     if summary.points:
         pictures = cloud_pictures(cloud, maps.views)
         yield " ".join(image(as_jpeg(picture), "the cloud") for picture in pictures)
-    if summary.poses_corrected:
-        yield "<p>The poses were slightly wrong, and were corrected. views.json holds the new ones.</p>"
-
     yield from (f'<p class="advice">{escape(note)}</p>' for note in summary.notes)
 
     rows = [(name, f"{seconds:.1f} s") for name, seconds in summary.seconds.items()]
@@ -97,7 +94,8 @@ def sections(cloud: Path, maps: StoredMaps, tallies: Sequence[Tally], summary: S
     yield "<h2>Advice</h2>" + ("<ul>" if advice or summary.left_out else "<p>No view did badly.</p><ul>")
     yield from (f'<li><a href="#view{k}">{escape(maps.views[k].name)}</a>: {text}' for k, text in advice.items())
     if summary.left_out:
-        yield f"<li>Left out, as missing, blank or overlapping no other photo: {escape(', '.join(summary.left_out))}"
+        causes = "missing, blank, overlapping no other photo or not fitting the others"
+        yield f"<li>Left out, as {causes}: {escape(', '.join(summary.left_out))}"
     yield "</ul><h2>Views</h2>"
     for index, (view, tally) in enumerate(zip(maps.views, tallies, strict=True)):
         shares = f"{tally.confident:.0%} of its pixels are confident, and other views confirm {tally.agreed:.0%}"

@@ -101,8 +101,10 @@ def stereo_calls(scene: Scene) -> Iterator[Call]:
 
     maps = scene.grid(2, 1).values, scene.grid(2, 3).values, scene.grid(2, 3).values
     yield Call("confidence", (frame, ConfidenceScales(0.3, 0.5, priors), nodes, maps), maps)
-    points, observations = scene.grid(4, 3), scene.grid(4, 5 * len(sources)).values
-    yield Call("track", (frame, MATCHING, nodes, points, observations), (points.values, observations))
+    keypoints = np.dstack([scene.camera.pixel_grid()[::4, ::4], scene.true_nodes(4).values[..., :3]]).astype(np.float32)
+    offsets = scene.floats(-0.5, 0.5, *keypoints.shape[:2], 2 * len(sources))
+    found = scene.grid(4, 3).values, scene.grid(4, 5 * len(sources)).values
+    yield Call("track", (frame, MATCHING, keypoints, offsets, *found), found)
 
 
 def iteration(frame: Frame, sweep: Sweep, nodes: Grid) -> Iterator[Call]:

@@ -21,11 +21,13 @@ from elasticmvs.run.resources import fit_memory
 from elasticmvs.scene.lens import Lens
 from elasticmvs.scene.listing import Listed, assemble
 from elasticmvs.scene.names import brief, view_names
+from elasticmvs.scene.pair_matches import PairMatcher
 from elasticmvs.scene.photos import Stored, load_masked, same_shape
 from elasticmvs.scene.prepare import with_sources, without_lonely_views
 from elasticmvs.scene.readers.cam_file import read_cam_file
 from elasticmvs.scene.readers.mvsnet import CAM_SUFFIX, implied_scale, lens_of
 from elasticmvs.scene.readers.recognise import list_posed
+from elasticmvs.scene.size_check import check_sizes
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.maps import DepthMaps
 
@@ -50,6 +52,7 @@ def import_maps(
     files = find_maps(found[0], depths, confidences or child(depths.parent, "confidence", "confidences"))
     listing = [with_map(entry, files[name][0]) if name in files else entry for entry, name in named(found[0])]
     posed = assemble(scene, listing, job.reading.in_flight, found[1])
+    check_sizes(PairMatcher(posed.views))
     views = [
         sized_to(view, files[view.name][0]) if view.name in files else replace(view, depth_range=None)
         for view in posed.views

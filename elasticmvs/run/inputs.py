@@ -11,7 +11,7 @@ from elasticmvs.run.graph import Stage, Step, known_as, later
 from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.scene.photos import load_masked
 from elasticmvs.scene.view import View
-from elasticmvs.stereo.pyramid import Level
+from elasticmvs.stereo.pyramid import Level, build_pyramid
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,4 +53,10 @@ class Inputs:
         backend = self.scheduler.backend
         return Stage(
             "levels", self.count, lambda k: later(evened_level, self.pixels(k), step, vignetting, backend), cached=True
+        )
+
+    def pyramids(self, coarsest: int) -> Stage[list[Level]]:
+        backend = self.scheduler.backend
+        return Stage(
+            "pyramids", self.count, lambda k: later(build_pyramid, self.pixels(k), coarsest, backend), cached=True
         )

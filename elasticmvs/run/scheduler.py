@@ -28,7 +28,9 @@ CACHE_BYTES = 128 << 20
 
 
 def bytes_in(value: Any) -> int:
-    return sum(map(bytes_in, vars(value).values())) if is_dataclass(value) else int(getattr(value, "nbytes", 0))
+    if is_dataclass(value) or isinstance(value, list):
+        return sum(map(bytes_in, value if isinstance(value, list) else vars(value).values()))
+    return int(getattr(value, "nbytes", 0))
 
 
 class Loaded(Sequence[Any]):

@@ -1,4 +1,4 @@
-"""The stages of stereo: PatchMatch from coarse to fine, with poses, sources and vignetting reviewed between passes.
+"""The stages of stereo: PatchMatch from coarse to fine. Its first pass also settles the sources and the vignetting.
 
 Stages are only planned here. The scheduler runs one when a decision below, or the caller, needs its results.
 """
@@ -11,8 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from elasticmvs.calibration import poses, vignetting
-from elasticmvs.calibration.tracks import Tracks, find_tracks
+from elasticmvs.calibration import vignetting
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.structs import Grid
 from elasticmvs.parts.embedder import Embed
@@ -36,7 +35,7 @@ log = logging.getLogger(__name__)
 class StereoStages:
     """For views that each have a depth range and sources, under options filled from a preset.
 
-    `views` follows the corrections. `embed` is a placeholder; see `Inputs.embeddings`.
+    `views` follows the choice of sources. `embed` is a placeholder; see `Inputs.embeddings`.
     """
 
     def __init__(
@@ -54,13 +53,7 @@ class StereoStages:
         self.depth_priors = depth_priors or {}  # by name
         self.schedule = plan_passes([view.camera for view in views], options, embed is not None)
         self.planes: list[Stage[Grid]] = []  # per pass so far
-        self.given, self.corrections = [view.camera for view in views], np.zeros((self.count, 6))
-        self.vignetting = vignetting.NONE
-        self.notes: tuple[str, ...] = ()  # for the summary
-
-    @property
-    def moved_poses(self) -> bool:
-        return bool(self.corrections.any())
+        self.vignetting: vignetting.Vignetting | None = None  # until it has been measured
 
     @property
     def matched(self) -> list[tuple[int, ...]]:
@@ -69,6 +62,9 @@ class StereoStages:
 
     def depth_maps(self, number: int | None = None) -> Stage[DepthMaps]:
         """The maps after that pass, by default the last. They are made where they are needed, and not kept."""
+        if not self.planes:
+            self.add_pass()
+        self.vignetting = self.vignetting or self.find_vignetting()
         while len(self.planes) < (len(self.schedule) - 1 if number is None else number):
             self.add_pass()
         views, view_pass = self.views, self.next_pass()
@@ -104,18 +100,14 @@ class StereoStages:
                 replaces=self.planes[-1:],
             )
         )
-        if self.checks_poses(number):
-            self.review_poses()
         if number == 0 and self.options.choose_sources:
             self.choose_sources()
-        if number == 0:
-            self.find_vignetting()
 
     def next_pass(self) -> Callable[[int], ViewPass]:
         """Per view, a placeholder for the pass that follows `planes`, with all as it is now."""
         number, views, matched, embeddings = len(self.planes), self.views, self.matched, self.embeddings
         stage, before = self.schedule[number], self.planes[-1] if number else None
-        levels, surfels = self.inputs.levels(stage.image_step, self.vignetting), self.surfels()
+        levels, surfels = self.inputs.levels(stage.image_step, self.vignetting or vignetting.NONE), self.surfels()
 
         def view_pass(k: int) -> ViewPass:
             view, start = views[k], before[k] if before else None
@@ -139,38 +131,6 @@ class StereoStages:
             return later(Surfels.of, later(on_host, planes[k], self.backend), views[k].camera, stage.image_step)
 
         return Stage("surfels", self.count, sample, cached=True)
-
-    def checks_poses(self, number: int) -> bool:
-        """Once per level, and after every pass when they prove wrong. The last two sweeps settle on the result."""
-        new_level = not number or self.schedule[number].image_step != self.schedule[number - 1].image_step
-        sweeps = sum(not stage.fills_facets for stage in self.schedule)
-        return self.options.refine_poses and number + 2 < sweeps and (new_level or self.moved_poses)
-
-    def review_poses(self) -> None:
-        views, matched, embeddings, planes = self.views, self.matched, self.embeddings, self.planes[-1]
-        stage, scheduler, facts = self.schedule[len(self.planes) - 1], self.scheduler, self.scheduler.store.facts()
-        levels = self.inputs.levels(stage.image_step, self.vignetting)
-
-        def track(k: int) -> Tracks:
-            embedding = embeddings[k] if embeddings else None
-            reference = later(ReferenceView, views[k].camera, views[k].known_range, levels[k], embedding, planes[k])
-            sources = [later(SourceView, views[s].camera, levels[s]) for s in matched[k]]
-            return later(find_tracks, reference, sources, stage, self.options, self.backend)
-
-        def offsets_of(k: int) -> list[float]:
-            return later(poses.epipolar_offsets, views[k].camera, [views[s].camera for s in matched[k]], track(k))
-
-        if not self.moved_poses:
-            each = scheduler.values(Stage("offsets", self.count, offsets_of, facts))
-            if not poses.needs_correcting(offsets := [offset for own in each for offset in own], stage.image_step):
-                return
-            log.info("The poses are off by about %.1f pixels; correcting them", np.percentile(offsets, 80))
-        tracks = Stage("tracks", self.count, track, scheduler.store.records("tracks", Tracks))
-        adjusted = later(poses.adjust, self.given, self.corrections, matched, tracks.all)
-        solved = Stage("poses", 1, lambda _: adjusted, facts, step=Step("poses"), replaces=[tracks])
-        self.corrections = np.array(scheduler.values(solved)[0])
-        cameras = map(poses.corrected, self.given, self.corrections)
-        self.views = [replace(view, camera=camera) for view, camera in zip(views, cameras, strict=True)]
 
     def coarse_views(self) -> Stage[CoarseView]:
         views, planes = self.views, self.planes[0]
@@ -199,7 +159,7 @@ class StereoStages:
             for view, group, ranked in zip(views, candidates, ranks, strict=True)
         ]
 
-    def find_vignetting(self) -> None:
+    def find_vignetting(self) -> vignetting.Vignetting:
         coarse, levels, matched = self.coarse_views(), self.inputs.levels(self.schedule[0].image_step), self.matched
         groups = [[k, *matched[k]] for k in range(0, self.count, math.ceil(self.count / vignetting.SAMPLED_VIEWS))]
         compared = [
@@ -208,6 +168,6 @@ class StereoStages:
         ]
         fitted = Stage("vignetting", 1, lambda _: later(vignetting.fit, compared), self.scheduler.store.facts())
         square, fourth = self.scheduler.values(fitted)[0]
-        self.vignetting = square, fourth
-        if self.vignetting != vignetting.NONE:
+        if (square, fourth) != vignetting.NONE:
             log.info("The lens darkens the corners by %.0f%%; allowing for it", -100 * math.expm1(square + fourth))
+        return square, fourth

@@ -1,7 +1,7 @@
 """What a run did and what it cost."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -16,8 +16,9 @@ class Summary:
     threads: int
     seconds: dict[str, float]  # per stage
     peak_memory_mb: int | None  # of the whole process; None on Windows
-    poses_corrected: bool = False
+    poses_corrected: bool = False  # whether views.json holds other cameras than those given
     notes: tuple[str, ...] = ()  # what the user should know about the result, a sentence or two each
+    corrections: dict[str, float] = field(default_factory=dict)  # by "<what> in <unit>", the RMS over the photos
 
 
 def megabytes_of_maxrss(maxrss: int) -> int:

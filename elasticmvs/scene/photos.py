@@ -119,7 +119,7 @@ def load_masked(view: View) -> Array:
 
     No value depends on a pixel that is masked or transparent: those are erased before anything is resampled.
     """
-    (photo, has_holes), camera = load_erased(view), view.camera
+    (photo, has_holes), camera = load_erased(view), view.undistorted
     height, width = photo.shape[:2]
     if not view.lens:
         photo = resized(photo, camera.width, camera.height)
@@ -132,7 +132,7 @@ def load_masked(view: View) -> Array:
         photo[..., 3] &= inside
     if has_holes or view.lens:
         photo[..., 3] = np.where(photo[..., 3] >= 200, 255, 0)
-    return photo
+    return view.warp.straighten(photo, view.camera) if view.warp else photo
 
 
 def load_photo(view: View) -> Array:

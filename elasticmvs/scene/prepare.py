@@ -1,12 +1,14 @@
 """From a scene as it was read to one that stereo can run on."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.scene.names import printable
+from elasticmvs.scene.pair_matches import PairMatcher
 from elasticmvs.scene.pose_check import check_poses
 from elasticmvs.scene.reading import Reading
 from elasticmvs.scene.sources import (
@@ -51,7 +53,7 @@ def ranges_and_sources(views: list[View], threads: int) -> list[tuple[object, ..
     centres = np.array([view.camera.centre for view in views])
     if np.ptp(centres, axis=0).max() <= 1e-12 * np.abs(centres).max():
         raise no_baseline(views[0])
-    check_poses(views)
+    check_poses(PairMatcher(views))
     views = with_depth_ranges(views, threads)
     if not any(view.depth_range for view in views):
         causes = "the photos are plain, the cameras only rotate, or the poses are wrong"
@@ -106,15 +108,18 @@ def with_sources(views: list[View]) -> list[View]:
 
 def without_lonely_views(scene: Scene) -> Scene:
     """Drops the views that have no source, and then those that had only such sources."""
-    lonely = [view for view in scene.views if not view.sources]
-    if not lonely:
-        return scene
-    kept = [index for index, view in enumerate(scene.views) if view.sources]
-    if not kept:
-        raise no_baseline(lonely[0])
-    for view in lonely:
-        log.warning("%s shares too little with any other photo; it is left out", printable(view.photo))
-    position = {old: new for new, old in enumerate(kept)}
-    views = [scene.views[index] for index in kept]
+    lonely = [index for index, view in enumerate(scene.views) if not view.sources]
+    if len(lonely) == len(scene.views):
+        raise no_baseline(scene.views[0])
+    for index in lonely:
+        log.warning("%s shares too little with any other photo; it is left out", printable(scene.views[index].photo))
+    return without_views(scene, lonely) if lonely else scene
+
+
+def without_views(scene: Scene, dropped: Sequence[int]) -> Scene:
+    """Drops those, and then the views that had no other source."""
+    position = {old: new for new, old in enumerate(sorted(set(range(len(scene.views))) - set(dropped)))}
+    views = [scene.views[index] for index in position]
     views = [replace(view, sources=tuple(position[s] for s in view.sources if s in position)) for view in views]
-    return without_lonely_views(Scene(scene.folder, tuple(views), (*scene.left_out, *(view.name for view in lonely))))
+    left_out = *scene.left_out, *(scene.views[index].name for index in dropped)
+    return without_lonely_views(Scene(scene.folder, tuple(views), left_out))

@@ -7,6 +7,7 @@ import numpy as np
 
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
+from elasticmvs.geometry.warp import Warp
 from elasticmvs.scene.lens import Lens
 
 
@@ -27,6 +28,8 @@ class View:
     stored_pixels: int = 0
     range_is_stated: bool = True  # False for a depth range that was worked out
     pixels: Array | None = None  # BGRA, for a photo that is no file: `photo` then only names it
+    warp: Warp | None = None  # what calibration found in the photo, which is taken out last
+    lens_pinhole: tuple[float, ...] | None = None  # see `undistorted`: fx, fy, cx and cy for a photo of 1x1
 
     @property
     def known_range(self) -> tuple[float, float]:
@@ -40,8 +43,27 @@ class View:
     @property
     def picture(self) -> tuple[object, ...]:
         """All that its pixels depend on."""
-        shape = self.camera.width, self.camera.height, self.lens and self.camera.pinhole
-        return self.digest, shape, self.lens, self.orientation, self.levels
+        shape = (
+            self.camera.width,
+            self.camera.height,
+            self.warp and self.camera.pinhole,
+            self.lens and self.undistorted.pinhole,
+        )
+        return self.digest, shape, self.lens, self.orientation, self.levels, self.warp
+
+    @property
+    def undistorted(self) -> Camera:
+        """The pinhole that its lens is undistorted to. That stays, when calibration finds the photo to have another."""
+        if not self.lens_pinhole:
+            return self.camera
+        (fx, fy, cx, cy), camera = self.lens_pinhole, self.camera
+        unit = Camera(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]), camera.cam_from_world, 1, 1)
+        return unit.resized(camera.width, camera.height)
+
+    def recalibrated(self, camera: Camera, warp: Warp | None) -> "View":
+        is_bent = self.lens and (camera.intrinsics != self.camera.intrinsics).any()
+        pinhole = self.undistorted.resized(1, 1).pinhole if is_bent else self.lens_pinhole
+        return replace(self, camera=camera, warp=warp, lens_pinhole=pinhole)
 
 
 @dataclass(frozen=True)

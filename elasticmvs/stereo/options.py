@@ -27,7 +27,8 @@ class StereoOptions:
         perturbed: K_r, the random changes of its plane that it tries in an iteration.
         spacing: Pixels between the planes of the finest level: 1, 2 or 4. Those between are matched only at edges.
         sure_from: c_pho above which a pixel tries only its neighbours' planes, after the first pass.
-        refine_poses: Correct the poses where matches lie off their epipolar lines. Sound poses are left as given.
+        refine_poses: Correct poses, focal lengths, the lens and a rolling shutter where they do not fit the photos,
+            and leave out views that still do not. Sound cameras stay as given; with false, all do.
         choose_sources: Choose the sources again from the coarse depth. If false, those of pair.txt stay.
         facet_passes: Passes that fill plain, flat pieces of a part from their plane. The last also fills plain
             balls and columns. With 0, nothing is filled.

@@ -15,6 +15,7 @@ from elasticmvs.geometry.camera import Camera
 from elasticmvs.io.files import appearing_whole
 from elasticmvs.native.backend import Backend
 from elasticmvs.parts.embedder import Embed
+from elasticmvs.run.calibration_stages import calibrate
 from elasticmvs.run.graph import known_as
 from elasticmvs.run.inputs import Inputs
 from elasticmvs.run.scheduler import Scheduler
@@ -88,9 +89,12 @@ def label_scene(
         unfinished.mkdir(parents=True)
         posed, photos_of = scene.read()
         scheduler = Scheduler(DiskStore(unfinished / "planes"), backend)
-        views = prepare_scene(posed, size, Reading(backend.threads, backend.in_flight)).views
-        stereo = StereoStages(views, Inputs(views, scheduler), known_as("", embed) if embed else None, LABELLING, seed)
-        for view, maps in zip(views, scheduler.stream(stereo.depth_maps()), strict=True):
+        prepared = prepare_scene(posed, size, Reading(backend.threads, backend.in_flight))
+        network = known_as("", embed) if embed else None
+        stereo = calibrate(
+            prepared, lambda own: StereoStages(own, Inputs(own, scheduler), network, LABELLING, seed)
+        ).stereo
+        for maps, view in zip(scheduler.stream(stereo.depth_maps()), stereo.views, strict=True):
             photos = [load_photo(replace(view, photo=path)) for path in photos_of[view.name]]
             LabelledView.of(photos, view.camera, maps).write(unfinished / f"{view.name}.npz")
         shutil.rmtree(unfinished / "planes")

@@ -64,7 +64,7 @@ def calls(kernels, make):
     yield kernels.initialise, frame, 1, make.grid(4)
     yield kernels.upsample_planes, frame, make.grid(4), make.grid(4)
     yield kernels.fit_plane_prior, frame, 1, nodes, make.grid(8, blocks), make.grid(4, blocks), make.grid(4, size)
-    yield kernels.track, frame, matching, nodes, make.grid(3, blocks), make.floats(*blocks, 5 * count)
+    yield kernels.track, frame, matching, *(make.floats(*blocks, n) for n in (5, 2 * count, 3, 5 * count))
     yield kernels.evaluate_planes, frame, matching, nodes, make.floats(*size, count)
     yield kernels.sweep, frame, matching, sweep, nodes
     yield kernels.refine_planes, frame, sweep, nodes

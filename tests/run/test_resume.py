@@ -17,10 +17,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from captures import shots, write_colmap
-from helpers import cameras, command, contents, read_cloud
+from helpers import cameras, command, contents, moved, read_cloud
 
 from elasticmvs import ElasticMVSError, FusionOptions, Options, fuse, reconstruct
-from elasticmvs.calibration.poses import corrected
 from elasticmvs.native.cuda import TorchBackend
 from elasticmvs.parts.weights import BUNDLED, read_weights, write_weights
 from elasticmvs.run import stereo_stages
@@ -99,7 +98,10 @@ def test_a_change_leaves_unconnected_views_alone(tmp_path, visits, changed):
     taken = [*shots()[:3], *others]
     reconstruct(write_colmap(tmp_path / "before", taken), tmp_path / "run")
     visits.clear()
-    new = {"photo": {"photo": taken[0].photo // 2}, "camera": {"camera": corrected(taken[0].camera, np.full(6, 1e-4))}}
+    new = {
+        "photo": {"photo": taken[0].photo // 2},
+        "camera": {"camera": moved(taken[0].camera, np.full(3, 1e-4), np.full(3, 1e-4))},
+    }
     scene = write_colmap(tmp_path / "after", [replace(taken[0], **new[changed]), *taken[1:]])
     reconstruct(scene, tmp_path / "run")
     assert {name for number, name in visits if number} == {"0", "1", "2"}  # the first pass also measures the lens
@@ -114,7 +116,7 @@ def wrong_poses(rendered, tmp_path_factory):
     for index, (camera, turn) in enumerate(
         zip(cameras(), np.random.default_rng(1).normal(0, 0.006, (5, 3)), strict=True)
     ):
-        write_cam_file(scene / f"cams/{index:08d}_cam.txt", corrected(camera, np.r_[turn, 0, 0, 0]), (1.5, 6.0))
+        write_cam_file(scene / f"cams/{index:08d}_cam.txt", moved(camera, turn), (1.5, 6.0))
     assert reconstruct(scene, scene.parent / "run").poses_corrected
     return scene, scene.parent / "run"
 
@@ -280,7 +282,7 @@ def as_format_1(run):
     for name in ("resume.json", "report.html"):
         (run / name).unlink()
     record, config = json.loads((run / "run.json").read_text()), (run / "config.yaml").read_text().splitlines(True)
-    del record["poses_corrected"], record["notes"]
+    del record["poses_corrected"], record["notes"], record["corrections"]
     (run / "run.json").write_text(json.dumps(record | {"format_version": 1}))
     (run / "config.yaml").write_text(
         "".join(line for line in config if not re.search("max_memory|sure_from|refine_poses|choose_sources", line))

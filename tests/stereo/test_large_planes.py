@@ -99,6 +99,7 @@ def test_a_facet_pass_is_redone_for_each_view_that_it_reads_and_no_other():
         inputs = Inputs(views, Scheduler(MemoryStore(), cpu_backend(1)))
         stereo = StereoStages(views, inputs, None, StereoOptions().filled_from("default"), 0)
         stereo.schedule = [stereo.schedule[0], Pass(2, 4, 0, 0, fills_facets=True)]
+        stereo.vignetting = 0, 0
         stereo.planes.append(Stage("first", 50, stereo.next_pass()))
         return np.array(stereo.depth_maps().digests)
 

@@ -1,6 +1,7 @@
 """A scene that a program hands over as arrays. Each error names the argument at fault."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -132,5 +133,6 @@ def scene_of(
             points = points_of(camera, depth)
         own_range = None if ranges is None else (float(ranges[k, 0]), float(ranges[k, 1]))
         listed, places = sources_of(f"sources[{k}]", listed, k, count), (Path(f"images[{k}]"), Path("cam_from_world"))
-        views.append(View(names[k], *places, camera, own_range, listed, points, digest=str(k), pixels=pixels[k]))
+        view = View(names[k], *places, camera, own_range, listed, points, stored_pixels=size[0] * size[1])
+        views.append(replace(view, digest=str(k), pixels=pixels[k]))
     return Scene(Path("images"), tuple(views)), priors

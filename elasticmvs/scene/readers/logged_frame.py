@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.similarity import nearest_rotation, transformed
 from elasticmvs.io.files import child
 from elasticmvs.io.text import as_number, split_fields
 from elasticmvs.scene.listing import Listed
 from elasticmvs.scene.names import printable
 from elasticmvs.scene.outputs import is_exported_log
-from elasticmvs.scene.readers.trajectory import align_poses, nearest_rotation, read_trajectory, transformed
+from elasticmvs.scene.readers.trajectory import align_poses, read_trajectory
 
 log = logging.getLogger(__name__)
 

@@ -67,7 +67,7 @@ def list_mvsnet(folder: Path) -> tuple[list[Listed], list[str]]:
 
 def listed_view(photo: Path, cam_path: Path, sources: tuple[int, ...], scale: float = 1) -> Listed:
     cam = read_cam_file(cam_path)
-    lens = partial(lens_for, np.diag([scale, scale, 1]) @ cam.intrinsics, photo, cam_path)
+    lens = partial(lens_for, np.diag([scale, scale, 1]) @ cam.intrinsics)
     return Listed(photo.name, photo, cam_path, cam.cam_from_world, lens, cam.depth_range, sources)
 
 
@@ -82,17 +82,12 @@ def implied_scale(intrinsics: Array, size: tuple[int, int]) -> Array:
     return scale
 
 
-def lens_for(intrinsics: Array, photo: Path, cam_path: Path, stored: Stored) -> Lens:
-    """The files state no size, so the principal point must tell which pixels they describe."""
+def lens_for(intrinsics: Array, stored: Stored) -> Lens:
+    """The files state no size, so the principal point must tell if they describe the photo as turned."""
     size = stored.size
     offsets = [np.abs(implied_scale(intrinsics, either) - 1).max() for either in (size, size[::-1])]
     if stored.orientation >= 5 and offsets[1] < 0.1 < offsets[0]:
         size = size[::-1]
-    scale = implied_scale(intrinsics, size)
-    if np.ptp(scale) < 0.15 * scale.mean() and not 0.6 < scale.mean() < 1.45:
-        about = "{:.0f}x{:.0f}".format(*scale * size)
-        cause = f"describes a photo of about {about} pixels, but {photo.name} is {size[0]}x{size[1]}"
-        raise ElasticMVSError(f"{cam_path}: {cause}; scale the intrinsics to the photo")
     return lens_of(intrinsics, size)
 
 

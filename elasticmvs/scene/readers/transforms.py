@@ -11,6 +11,7 @@ import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.similarity import transformed
 from elasticmvs.io.files import Finder
 from elasticmvs.io.limits import check_view_count
 from elasticmvs.io.ply import columns
@@ -22,7 +23,6 @@ from elasticmvs.scene.names import below_common_folder, check_encodings, printab
 from elasticmvs.scene.photo_files import PHOTO_SUFFIXES
 from elasticmvs.scene.photos import Stored
 from elasticmvs.scene.readers.cam_file import pose_fault
-from elasticmvs.scene.readers.trajectory import transformed
 
 log = logging.getLogger(__name__)
 
