@@ -97,7 +97,12 @@ def checked(embed: Embed) -> Embed:
     return embed_and_check
 
 
+def embedding_bytes(vectors: Array) -> Array:
+    """As the kernels read them: 128 + 127 z."""
+    return cv2.convertScaleAbs(vectors, alpha=127, beta=128)
+
+
 def embedding_of(embed: Embed, image: Array, backend: Backend) -> Grid:
-    """That of a BGRA photo, as the kernels read it: 128 + 127 z in bytes."""
+    """That of a BGRA photo."""
     vectors, step = embed(cv2.cvtColor(image, cv2.COLOR_BGRA2BGR))
-    return Grid(backend.upload(cv2.convertScaleAbs(vectors, alpha=127, beta=128)), step)
+    return Grid(backend.upload(embedding_bytes(vectors)), step)

@@ -12,8 +12,9 @@ from helpers import ball_before_wall, cameras
 from elasticmvs import StereoOptions
 from elasticmvs.geometry.arrays import unit_length
 from elasticmvs.native.structs import ConfidenceScales, Frame, Grid, Source
+from elasticmvs.parts.embedder import embedding_bytes
 from elasticmvs.stereo import reference
-from elasticmvs.stereo.pyramid import build_level, part_bytes
+from elasticmvs.stereo.pyramid import build_level
 from elasticmvs.stereo.schedule import Pass
 from elasticmvs.stereo.view_pass import matching_for
 from elasticmvs.synthetic.render import look_at, render
@@ -94,7 +95,7 @@ def test_costs_and_confidence(backend, views, chosen):
 def test_parts_weight_the_window(backend, views, source, variety):
     own, other = views[0], views[source]
     size, photo = own.nodes.shape[:2], own.reference
-    parts = part_bytes(unit_length(np.random.default_rng(0).normal(0.5, variety, (*size, 8)).astype(np.float32)))
+    parts = embedding_bytes(unit_length(np.random.default_rng(0).normal(0.5, variety, (*size, 8)).astype(np.float32)))
     frame, costs = (
         replace(frame_of(own, [other], backend), embedding=Grid(backend.upload(parts), 1)),
         backend.empty(*size, 1),
