@@ -25,3 +25,12 @@ def require_choice(name: str, value: str, literal: object) -> None:
     """Checks an option against its Literal type."""
     if value not in get_args(literal):
         raise ElasticMVSError(f"{name} is {value!r}, but must be one of {', '.join(get_args(literal))}")
+
+
+def make_plain(options: object) -> None:
+    """Turns NumPy's and torch's numbers in a frozen dataclass into Python's, which YAML and digests take."""
+    for name, given in list(vars(options).items()):
+        value = given.tolist() if hasattr(given, "tolist") else given
+        if isinstance(value, list | tuple):
+            value = tuple(part.tolist() if hasattr(part, "tolist") else part for part in value)
+        object.__setattr__(options, name, value)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from elasticmvs.errors import ElasticMVSError, require_between, require_choice
+from elasticmvs.errors import ElasticMVSError, make_plain, require_between, require_choice
 from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.io.limits import bytes_of
 from elasticmvs.native.backend import Device
@@ -38,6 +38,7 @@ class Options:
     max_memory: str = "auto"
 
     def __post_init__(self) -> None:
+        make_plain(self)
         require_choice("preset", self.preset, Preset)
         require_choice("device", self.device, Device)
         require_between("threads", self.threads, 0, 4096)

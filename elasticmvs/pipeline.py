@@ -93,12 +93,12 @@ def fuse(
     with job_in(run, Options(device=device, threads=threads, max_memory=max_memory), progress, team, False) as job:
         stored, before = read_options(run / folder.CONFIG, Options), folder.stored_summary(run)
         maps = StoredMaps(run, read_views(run / folder.VIEWS))
-        job.scheduler.once(lambda: job.earlier.check_maps(view.name for view in maps.views))
+        edited = job.scheduler.once(lambda: job.earlier.check_maps(maps))
         fit_memory(job.scheduler, maps.views, replace(stored.stereo, sources=1), max_memory)
         kept = {name: vars(before)[name] for name in ("seconds", "poses_corrected", "notes", "corrections")}
         summary = replace(job.summary_of(maps, before.left_out), **kept)
         stored = replace(stored, fusion=options or stored.fusion)
-        return fuse_and_publish(job, maps, stored, summary, job.earlier.finished)
+        return fuse_and_publish(job, maps, stored, summary, replace(job.earlier.finished, has_edited_maps=edited))
 
 
 def fuse_depth_maps(

@@ -127,3 +127,11 @@ def test_progress_rises_to_the_end_of_each_stage(rendered, tmp_path):
 def test_odd_folder_names(rendered, tmp_path):
     scene = shutil.copytree(rendered[0], tmp_path / "été [red] 場面")
     assert reconstruct(str(scene), str(tmp_path / "résultat 1")).points > 10_000
+
+
+def test_numpys_numbers_are_options_too(rendered, finished, tmp_path):
+    crop = FusionOptions(crop=np.array([-9, -9, -9, 9, 9, 9], np.float32), min_views=np.int64(2))
+    summary = reconstruct(rendered[0], tmp_path, Options(seed=np.int64(0), max_size=np.int32(500), fusion=crop))
+    assert (
+        summary.cloud.read_bytes() == (finished / "fused.ply").read_bytes() and fuse(tmp_path).points == summary.points
+    )

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from elasticmvs.errors import ElasticMVSError, require_between
+from elasticmvs.errors import ElasticMVSError, make_plain, require_between
 from elasticmvs.native.structs import MAX_SOURCES
 from elasticmvs.stereo.maps import SAME_SURFACE
 
@@ -31,6 +31,7 @@ class FusionOptions:
     crop: tuple[float, float, float, float, float, float] | None = None
 
     def __post_init__(self) -> None:
+        make_plain(self)
         require_between("fusion.min_confidence", self.min_confidence, 0, 1)
         require_between("fusion.min_views", self.min_views, 2, MAX_SOURCES + 1)
         require_between("fusion.min_support", self.min_support, 0, MAX_SOURCES + 1)

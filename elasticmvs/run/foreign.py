@@ -49,7 +49,9 @@ def import_maps(
         raise ElasticMVSError(
             f"{scene}: needs cameras, and depth maps in --depth or in one of {', '.join(DEPTH_FOLDERS)}"
         )
-    files = find_maps(found[0], depths, confidences or child(depths.parent, "confidence", "confidences"))
+    is_of_a_run = child(depths.parent, "run.json") and depths.name != "depth"  # then confidence/ is that run's own
+    confidences = confidences or child(depths.parent, *([] if is_of_a_run else ["confidence"]), "confidences")
+    files = find_maps(found[0], depths, confidences)
     listing = [with_map(entry, files[name][0]) if name in files else entry for entry, name in named(found[0])]
     posed = assemble(scene, listing, job.reading.in_flight, found[1])
     check_sizes(PairMatcher(posed.views))

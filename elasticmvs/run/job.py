@@ -50,7 +50,10 @@ class Job:
 
     def summary_if_fused(self, maps: StoredMaps, fusion: FusionOptions, left_out: Sequence[str]) -> Summary | None:
         """That of the earlier run, if its cloud is as it wrote it, and was fused with these options."""
-        if not all(self.earlier.finished.is_intact(self.out, path) for path in map(Path, folder.RESULTS)):
+        finished = self.earlier.finished
+        if finished.has_edited_maps or not all(
+            finished.is_intact(self.out, path) for path in map(Path, folder.RESULTS)
+        ):
             return None
         summary, stored = folder.stored_summary(self.out), read_options(self.out / folder.CONFIG, Options)
         is_same = (stored.fusion, summary.left_out) == (fusion, tuple(left_out))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 from elasticmvs.errors import ElasticMVSError
@@ -11,15 +11,17 @@ from elasticmvs.io.damage import is_remnant, zeros_at_end
 from elasticmvs.io.ply import header
 from elasticmvs.io.ply_reader import PlyFile
 from elasticmvs.run import folder
-from elasticmvs.run.maps import SUFFIXES, map_path
+from elasticmvs.run.maps import SUFFIXES, StoredMaps, map_path
 from elasticmvs.run.record import read_views
 from elasticmvs.run.resume import Finished
 from elasticmvs.scene.names import brief
+from elasticmvs.stereo.maps import KNOWN_FROM
 
 log = logging.getLogger(__name__)
 
 # These describe the run, and are written anew with it.
 DESCRIPTIONS = {Path(name) for name in (folder.CONFIG, folder.RECORD, folder.REPORT, folder.RESUME)}
+CLOCK_SLACK = 1.0  # seconds
 OPENINGS = {folder.RECORD: b'{\n  "format_version"', folder.VIEWS: b'[\n{"name"'}
 
 
@@ -61,7 +63,10 @@ class EarlierRun:
         """Whether a file that exists may differ from what the run wrote."""
         if path.as_posix() in self.finished.files:
             return not self.finished.is_intact(self.out, path)
-        return self.is_in_doubt or (path == Path(folder.CLOUD) and not self.cloud_is_as_recorded())
+        if self.is_in_doubt or (path == Path(folder.CLOUD) and not self.cloud_is_as_recorded()):
+            return True
+        record = self.out / folder.RECORD  # is written after all results
+        return (self.out / path).stat().st_mtime > record.stat().st_mtime + CLOCK_SLACK
 
     def cloud_is_as_recorded(self) -> bool:
         """For a run without checksums. Other programs write a header of their own, and cleaning changes the count."""
@@ -79,12 +84,24 @@ class EarlierRun:
         kept = old.rename(next(place for place in places if not place.exists()))
         log.warning("%s was changed after its run, and is kept as %s", old, kept.name)
 
-    def check_maps(self, names: Iterable[str]) -> None:
-        """Before they are fused again: a map that the user has changed is used as it is, but a damaged one is not."""
-        paths = [map_path(kind, name) for name in names for kind in SUFFIXES]
-        changed = [path for path in paths if (self.out / path).is_file() and self.is_changed(path)]
-        for path in changed:
-            if 2 * zeros_at_end(self.out / path) >= (self.out / path).stat().st_size:
+    def check_maps(self, maps: StoredMaps) -> bool:
+        """Before they are fused again: whether the user has changed any. Those are used, but a damaged one is not."""
+        changed = []
+        for (index, view), kind in product(enumerate(maps.views), SUFFIXES):
+            if not (self.out / (path := map_path(kind, view.name))).is_file():
+                continue
+            if is_changed := self.is_changed(path):
+                changed.append(path.as_posix())
+            if (is_changed or path.as_posix() not in self.finished.files) and has_lost_its_end(maps, kind, index):
                 raise ElasticMVSError(f"{self.out / path}: damaged: it ends in zeros; `reconstruct` makes it again")
         if changed:
-            log.warning("Changed since the run, and fused as they are: %s", brief(list(map(str, changed))))
+            log.warning("Changed since the run, and fused as they are: %s", brief(changed))
+        return bool(changed)
+
+
+def has_lost_its_end(maps: StoredMaps, kind: str, index: int) -> bool:
+    """Whether half of a PFM is zeros where the view's factors show matches. A PFM ends with its top rows."""
+    path, camera = maps.path(kind, index), maps.views[index].camera
+    if path.suffix != ".pfm" or (rows := zeros_at_end(path) // (4 * camera.width)) < camera.height // 2:
+        return False
+    return bool(((maps.read("factors", index)[:rows] / 255).prod(-1) > 2 * KNOWN_FROM).any())

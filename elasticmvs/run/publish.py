@@ -36,7 +36,7 @@ def publish(staged: Path, maps: StoredMaps, options: Options, summary: Summary, 
             elif path in earlier.files and (known := earlier.finished.files.get(path.as_posix())):
                 checksums[path] = known
             elif path in earlier.files and (out / path).is_file():
-                checksums[path] = checksum(out / path)
+                checksums[path] = "changed" if earlier.is_changed(path) else checksum(out / path)
     for path in folder.files_of_run([]):
         if path.name != folder.RESUME and (summary.points or path.name != folder.CLOUD):
             moves[path], checksums[path] = staged / path, checksum(staged / path)

@@ -14,6 +14,7 @@ class Finished:
     maps: dict[str, str] = field(default_factory=dict)  # digests, by the view's name
     files: dict[str, str] = field(default_factory=dict)  # checksums, by the path within the run
     facts: dict[str, Any] = field(default_factory=dict)
+    has_edited_maps: bool = False  # whether the cloud was fused from maps that the user had changed
 
     @staticmethod
     def read(folder: Path) -> "Finished":

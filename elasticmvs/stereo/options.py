@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from elasticmvs.errors import ElasticMVSError, require_between
+from elasticmvs.errors import ElasticMVSError, make_plain, require_between
 from elasticmvs.native.structs import MAX_HYPOTHESES, MAX_SOURCES
 
 Preset = Literal["fast", "default", "best"]
@@ -58,6 +58,7 @@ class StereoOptions:
     facet_passes: int | None = None
 
     def __post_init__(self) -> None:
+        make_plain(self)
         limits = {
             "sources": (1, MAX_SOURCES),
             "passes": (1, 16),

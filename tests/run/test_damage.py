@@ -1,10 +1,12 @@
 """What a power cut leaves is made again, and what the user has changed is kept."""
 
 import json
+import os
 import re
 import shutil
 from itertools import product
 
+import cv2
 import filelock
 import numpy as np
 import pytest
@@ -133,14 +135,39 @@ def test_each_edit_is_kept_and_an_unchanged_cloud_is_not(run):
     assert kept == {"fused.edited.ply": first, "fused.edited-2.ply": recoloured}
 
 
-def test_an_edited_map_is_fused_as_it_is_and_never_lost(rendered, finished, run):
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_an_edited_map_is_fused_as_it_is_and_never_lost(rendered, finished, run, has_checksums):
     path = run / "depth/00000000.pfm"
     depth = read_pfm(path).copy()
     depth[:, :60] = 0
     path.write_bytes(mine := b"Pf\n161 120\n-1\n" + depth[::-1].tobytes())
+    if not has_checksums:
+        (run / "resume.json").unlink()
+        os.utime(path, (later := (run / "run.json").stat().st_mtime + 60, later))
     assert fuse(run).points != len(read_cloud(finished)) and path.read_bytes() == mine
     reconstruct(rendered[0], run)
     assert results(run) == results(finished) | {path.relative_to(run).with_name("00000000.edited.pfm"): mine}
+
+
+def test_a_cloud_from_edited_maps_is_not_up_to_date_once_they_are_restored(rendered, finished, run):
+    path = run / "depth/00000000.pfm"
+    path.write_bytes(b"Pf\n161 120\n-1\n" + (1.1 * read_pfm(path)[::-1]).tobytes())
+    fuse(run)
+    shutil.copyfile(finished / "depth/00000000.pfm", path)
+    reconstruct(rendered[0], run)
+    assert results(run) == results(finished)
+
+
+def test_damage_is_named_without_checksums_and_an_empty_sky_is_none(run):
+    (run / "resume.json").unlink()
+    path, factors = run / "depth/00000001.pfm", run / "factors/00000001.png"
+    stat = path.stat()
+    path.write_bytes(DAMAGES["zeroed after 4 KB"](path.read_bytes()))
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    with pytest.raises(ElasticMVSError, match=r"00000001\.pfm: damaged"):
+        fuse(run)
+    cv2.imwrite(str(factors), 0 * cv2.imread(str(factors)))
+    assert fuse(run).points
 
 
 def test_resuming_where_the_lock_file_is_deleted_on_release(rendered, finished, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """`fuse` on depth maps that another method wrote."""
 
+import shutil
 from dataclasses import replace
 
 import cv2
@@ -102,3 +103,11 @@ def test_maps_of_another_shape(scene, rendered, tmp_path):
     write_pfms(scene / "depth_est", [depth[:100] for depth in rendered[1]])
     with pytest.raises(ElasticMVSError, match=r"00000000\.pfm: is 161x100, which is not the shape"):
         fuse_depth_maps(scene, tmp_path / "run")
+
+
+def test_a_runs_confidence_is_not_that_of_the_other_method(scene, rendered):
+    write_pfms(scene / "depth_est", [depth * (depth > 3.2) for depth in rendered[1]])
+    with_holes = fuse_depth_maps(scene, scene).points
+    shutil.rmtree(scene / "depth_est")
+    write_pfms(scene / "depth_est", rendered[1])
+    assert fuse_depth_maps(scene, scene).points > 1.05 * with_holes
