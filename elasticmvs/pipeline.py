@@ -170,6 +170,8 @@ def fuse_and_publish(job: Job, maps: StoredMaps, options: Options, summary: Summ
     scheduler, staged = job.scheduler, job.store.folder / "staged"
     points, tallies = write_cloud(staged / folder.CLOUD, maps, digest_of(made_from.maps), options.fusion, scheduler)
 
+    kept = set(summary.seconds) - {"fusion", "report"}  # the times of the run that made the maps
+
     def so_far() -> Summary:
         seconds = summary.seconds | {name: spent for name, spent in scheduler.seconds.items() if name not in kept}
         return replace(summary, points=points, seconds=seconds, peak_memory_mb=peak_memory_mb())
@@ -186,5 +188,4 @@ def fuse_and_publish(job: Job, maps: StoredMaps, options: Options, summary: Summ
             raise empty
         return replace(done, seconds=scheduler.seconds)
 
-    kept = set(summary.seconds) - {"fusion", "report"}  # the times of the run that made the maps
     return scheduler.once(report_and_publish)

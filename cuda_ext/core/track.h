@@ -9,7 +9,7 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 constexpr int kTrackSteps = 8;          // Gauss-Newton iterations
 constexpr float kTrackSettled = 0.02f;  // cells; a shorter step is the last
 constexpr float kMaxTrackCost = 0.15f;  // 1 - NCC of an observation
-constexpr float kMaxGuideCost = 0.4f;   // 1 - NCC up to which the offset passes to the finer level
+constexpr float kMaxCarryCost = 0.4f;   // 1 - NCC up to which the offset passes to the finer level
 constexpr float kTrackDamping = 0.03f;  // share of the gradients' energy; keeps an edge from sliding along itself
 constexpr float kTrackSamples = 4.f;    // independent samples in a window
 constexpr float kTrackFloor = 0.01f;    // variance, in squared cells, that no amount of texture removes
@@ -95,7 +95,7 @@ ELASTICMVS_FUNCTION void run(const TrackJob& job, int i, int j) {
     Offset offset = job.offsets[first + s];
     shift_window(homographies, s, offset);
     const float mismatch = align_window(homographies, offset, window, frame.sources.texels[s], s);
-    if (mismatch < kMaxGuideCost) job.offsets[first + s] = offset;
+    if (mismatch < kMaxCarryCost) job.offsets[first + s] = offset;
     if (mismatch < kMaxTrackCost)
       job.observations[first + s] = observation_of(homographies, window, s, mismatch, frame.texels.step);
   }

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from elasticmvs.calibration.survey import Survey
+from elasticmvs.calibration.misfit import ViewFit
 from elasticmvs.geometry.arrays import length
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.structs import Grid, photometric_of
@@ -20,11 +20,11 @@ UNFIT = 0.01  # after the adjustment
 CONFIDENT = 0.3  # c_pho
 
 
-def clusters_of(groups: Sequence[Sequence[int]], surveys: Sequence[Survey]) -> list[list[int]]:
-    """The sets of views that tracks link, largest first. A group is a view, and the sources of its survey."""
+def clusters_of(groups: Sequence[Sequence[int]], view_fits: Sequence[ViewFit]) -> list[list[int]]:
+    """The sets of views that tracks link, largest first. A group is a view, and its tracked sources."""
     clusters = {index: [index] for index in range(len(groups))}
-    for (index, *sources), survey in zip(groups, surveys, strict=True):
-        for other, inliers, in_view in zip(sources, survey["inliers"], survey["in_view"], strict=True):
+    for (index, *sources), own in zip(groups, view_fits, strict=True):
+        for other, inliers, in_view in zip(sources, own["inliers"], own["in_view"], strict=True):
             if inliers >= LEAST_LINKED * max(in_view, 5 * LEAST_IN_VIEW) and clusters[index] is not clusters[other]:
                 small, large = sorted([clusters[index], clusters[other]], key=len)
                 large += small
@@ -33,13 +33,13 @@ def clusters_of(groups: Sequence[Sequence[int]], surveys: Sequence[Survey]) -> l
 
 
 def doubtful_pairs(
-    clusters: Sequence[Sequence[int]], groups: Sequence[Sequence[int]], surveys: Sequence[Survey]
+    clusters: Sequence[Sequence[int]], groups: Sequence[Sequence[int]], view_fits: Sequence[ViewFit]
 ) -> list[tuple[int, int]]:
     """Pairs that should share corners and do not: a view of a larger cluster, and one of a smaller."""
     rank = {index: place for place, cluster in enumerate(clusters) for index in cluster}
     found: list[dict[tuple[int, int], tuple[int, int]]] = [{} for _ in clusters]
-    for (index, *sources), survey in zip(groups, surveys, strict=True):
-        for other, in_view in zip(sources, survey["in_view"], strict=True):
+    for (index, *sources), own in zip(groups, view_fits, strict=True):
+        for other, in_view in zip(sources, own["in_view"], strict=True):
             trusted, doubted = sorted([index, other], key=rank.__getitem__)
             if rank[trusted] < rank[doubted] and in_view >= LEAST_IN_VIEW:
                 found[rank[doubted]][trusted, doubted] = -len(clusters[rank[trusted]]), sources.index(other)
@@ -72,7 +72,7 @@ def strays_of(
         against.setdefault(doubted, []).extend([] if error < 0 else [(trusted, error > tolerance)])
     strays: set[int] = set()
     for cluster in clusters:
-        votes = [verdict for index in cluster for trusted, verdict in against.get(index, []) if trusted not in strays]
+        votes = [vote for index in cluster for trusted, vote in against.get(index, []) if trusted not in strays]
         if 2 * sum(votes) > len(votes):
             strays.update(cluster)
     return sorted(strays)

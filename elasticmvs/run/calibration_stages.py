@@ -8,8 +8,8 @@ import numpy as np
 
 from elasticmvs.calibration import strays
 from elasticmvs.calibration.adjustment import Adjustment, adjust
+from elasticmvs.calibration.misfit import SceneFit, ViewFit, scene_fit, view_fit
 from elasticmvs.calibration.model import straightened
-from elasticmvs.calibration.survey import Survey, Verdict, survey, verdict_of
 from elasticmvs.calibration.tracks import Tracks, as_taken, find_tracks
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.run.graph import Stage, Step, known_as, later
@@ -61,10 +61,10 @@ class Review:
 
         tracks = Stage("tracks", len(views), track, self.scheduler.store.records("tracks", Tracks), step=TRACKING)
         self.tracks_as_taken = Stage("tracks as taken", len(views), taken, cached=True)
-        surveys = Stage("surveys", len(views), lambda k: later(survey, cameras[k], tracks[k]), self.facts, step=STEP)
-        self.surveys: list[Survey] = self.scheduler.values(surveys)
-        self.clusters = strays.clusters_of(groups, self.surveys)
-        self.verdict: Verdict = verdict_of(self.surveys, [view.camera for view in views])
+        view_fits = Stage("fits", len(views), lambda k: later(view_fit, cameras[k], tracks[k]), self.facts, step=STEP)
+        self.view_fits: list[ViewFit] = self.scheduler.values(view_fits)
+        self.clusters = strays.clusters_of(groups, self.view_fits)
+        self.fit: SceneFit = scene_fit(self.view_fits, [view.camera for view in views])
 
     def adjustment(self, given: Sequence[View], misfit: float) -> Adjustment:
         cameras, sources = [view.camera for view in given], [group[1:] for group in self.groups]
@@ -75,7 +75,7 @@ class Review:
     def strays(self, tolerance: float) -> list[int]:
         """Where tracks fail between views that overlap, matched features tell if the cameras are to blame."""
         views, planes, backend = self.stereo.views, self.stereo.planes[0], self.stereo.backend
-        pairs = strays.doubtful_pairs(self.clusters, self.groups, self.surveys)
+        pairs = strays.doubtful_pairs(self.clusters, self.groups, self.view_fits)
         linked = {index for cluster in self.clusters if len(cluster) > 2 for index in cluster}
 
         def error(place: int) -> float:
@@ -91,42 +91,42 @@ class Review:
 def calibrate(scene: Scene, plan: Plan) -> Calibrated:
     """Cameras that fit stay as given. `plan` gives the stages of stereo for the views, with the cameras on trial."""
     review = first = Review(plan(scene.views))
-    has_core = 2 * len(first.clusters[0]) > len(scene.views) and first.verdict.misfit < CORE_MISFIT
+    has_core = 2 * len(first.clusters[0]) > len(scene.views) and first.fit.misfit < CORE_MISFIT
     if has_core and (unfit := first.strays(strays.OUT_OF_REACH)):
         return calibrate_without(unfit, scene, plan)
 
     corrections: dict[str, float] = {}
     for number in range(ROUNDS):
-        if not (before := review.verdict).needs_adjusting:
+        if not (before := review.fit).needs_adjusting:
             break
         if not number:
-            log.info("The cameras are off by about %.1f pixels; adjusting them", before.misfit)
-        adjustment = review.adjustment(scene.views, max(first.verdict.misfit, LEAST_MISFIT))
+            log.info("The cameras are off by about %.1f pixels; looking for better ones", before.misfit)
+        adjustment = review.adjustment(scene.views, max(first.fit.misfit, LEAST_MISFIT))
         if not adjustment["amounts"]:
             break
         each = zip(scene.views, np.array(adjustment["corrections"]), strict=True)
         trial = Review(plan([view.recalibrated(*straightened(view.camera, own)) for view, own in each]))
-        after = trial.verdict
+        after = trial.fit
         if after.mean_square > LEAST_FALL * before.mean_square and after.inliers < MORE_INLIERS * before.inliers:
             break
         review, corrections = trial, adjustment["amounts"]
         if after.inliers < MORE_INLIERS * before.inliers and not after.outliers:
             break
 
-    unfit, verdict = review.strays(strays.UNFIT), review.verdict
-    if verdict.has_failed or 2 * len(unfit) >= len(scene.views):
-        off = f"they are still off by about {verdict.error:.1f} pixels; did things move, or were the photos stabilised?"
-        cause = off if verdict.has_failed else f"matched features contradict {len(unfit)} of the {len(scene.views)}"
+    unfit, fit = review.strays(strays.UNFIT), review.fit
+    if fit.has_failed or 2 * len(unfit) >= len(scene.views):
+        off = f"they are still off by about {fit.error:.1f} pixels; did things move, or were the photos stabilised?"
+        cause = off if fit.has_failed else f"matched features contradict {len(unfit)} of the {len(scene.views)}"
         place = scene.views[0].camera_file
         raise ElasticMVSError(f"{place}: the cameras do not fit the photos, even after adjustment: {cause}")
-    if unfit or verdict.outliers:
-        return calibrate_without(unfit or verdict.outliers, scene, plan)
+    if unfit or fit.outliers:
+        return calibrate_without(unfit or fit.outliers, scene, plan)
     if not corrections:
         return Calibrated(review.stereo, scene.left_out)
     changes = ((*key.split(" in "), amount) for key, amount in corrections.items())
     amounts = ", ".join(f"{name} by {amount:.2g} {unit}" for name, unit, amount in changes)
-    fit = f"from {first.verdict.misfit:.2f} to {review.verdict.misfit:.2f} pixels"
-    note = f"Corrected the cameras, whose misfit fell {fit}: {amounts}. views.json holds the new ones."
+    fall = f"from {first.fit.misfit:.2f} to {review.fit.misfit:.2f} pixels"
+    note = f"Corrected the cameras, whose misfit fell {fall}: {amounts}. views.json holds the new ones."
     return Calibrated(review.stereo, scene.left_out, corrections, (note,))
 
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elasticmvs.calibration.adjustment import adjust
+from elasticmvs.calibration.misfit import view_fit
 from elasticmvs.calibration.model import SIZE, corrected, image_motion
-from elasticmvs.calibration.survey import survey
 from elasticmvs.calibration.tracks import Tracks
 from elasticmvs.geometry.warp import Warp, readout_times, zoomed
 from elasticmvs.synthetic.render import look_at
@@ -40,7 +40,7 @@ def grid_of_views(side, noise=0.2, points=200, seed=0):
 def test_noise_alone_frees_nothing(seed):
     cameras, sources, tracks = grid_of_views(3, noise=1, seed=seed)
     assert adjust(cameras, sources, tracks, 1.0)["amounts"] == {}
-    assert survey([cameras[k] for k in (4, *sources[4])], tracks[4])["misfit"] < 0.3
+    assert view_fit([cameras[k] for k in (4, *sources[4])], tracks[4])["misfit"] < 0.3
 
 
 @pytest.mark.parametrize("offset", [0, 5e6])
