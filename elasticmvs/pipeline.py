@@ -25,7 +25,7 @@ from elasticmvs.run.graph import digest_of, known_as
 from elasticmvs.run.inputs import Inputs
 from elasticmvs.run.job import Job, job_in
 from elasticmvs.run.maps import StoredMaps
-from elasticmvs.run.publish import publish
+from elasticmvs.run.publish import publish, update_origins
 from elasticmvs.run.range_stages import notes_on_stated_ranges, with_grown_ranges
 from elasticmvs.run.record import read_views
 from elasticmvs.run.resources import check_disk, fit_memory
@@ -70,7 +70,8 @@ def reconstruct(
 
         if not maps.staged:
             log.info("The depth maps are up to date")
-            if done := scheduler.once(lambda: job.summary_if_fused(maps, options.fusion, planned.left_out)):
+            if done := scheduler.once(lambda: job.summary_if_fused(options.fusion, planned.left_out)):
+                scheduler.once(lambda: update_origins(job.staged, maps, job.earlier.finished))
                 job.clear()
                 return done
             summary = replace(summary, seconds=scheduler.once(job.earlier_seconds))
@@ -167,7 +168,7 @@ def plan_stereo(
 
 def fuse_and_publish(job: Job, maps: StoredMaps, options: Options, summary: Summary, made_from: Finished) -> Summary:
     """Raises if no point is left. The maps are then published for `fuse`, but not in place of an earlier cloud."""
-    scheduler, staged = job.scheduler, job.store.folder / "staged"
+    scheduler, staged = job.scheduler, job.staged
     points, tallies = write_cloud(staged / folder.CLOUD, maps, digest_of(made_from.maps), options.fusion, scheduler)
 
     kept = set(summary.seconds) - {"fusion", "report"}  # the times of the run that made the maps

@@ -19,7 +19,6 @@ from elasticmvs.run.map_shelf import MapShelf
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.run.ownership import EarlierRun
 from elasticmvs.run.publish import finish_publishing
-from elasticmvs.run.record import views_text
 from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.run.store import DiskStore
 from elasticmvs.run.summary import Summary
@@ -39,6 +38,11 @@ class Job:
         backend = self.scheduler.backend
         return Reading(backend.threads, backend.in_flight, self.out / folder.WORK, self.scheduler.remember)
 
+    @property
+    def staged(self) -> Path:
+        """The folder of the files that are about to be published."""
+        return self.store.folder / "staged"
+
     def map_shelf(self) -> MapShelf:
         return MapShelf(self.store.folder, self.out, self.earlier.finished)
 
@@ -48,7 +52,7 @@ class Job:
         device = backend.name, backend.instruction_set, backend.threads
         return Summary(self.out / folder.CLOUD, 0, len(maps.views), tuple(left_out), *device, {}, None)
 
-    def summary_if_fused(self, maps: StoredMaps, fusion: FusionOptions, left_out: Sequence[str]) -> Summary | None:
+    def summary_if_fused(self, fusion: FusionOptions, left_out: Sequence[str]) -> Summary | None:
         """That of the earlier run, if its cloud is as it wrote it, and was fused with these options."""
         finished = self.earlier.finished
         if finished.has_edited_maps or not all(
@@ -57,9 +61,6 @@ class Job:
             return None
         summary, stored = folder.stored_summary(self.out), read_options(self.out / folder.CONFIG, Options)
         is_same = (stored.fusion, summary.left_out) == (fusion, tuple(left_out))
-        is_same &= (self.out / folder.VIEWS).read_bytes() == views_text(
-            maps.views, self.out
-        )  # the scene may have moved
         return replace(summary, seconds=self.scheduler.seconds) if is_same else None
 
     def earlier_seconds(self) -> dict[str, float]:

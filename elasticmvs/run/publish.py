@@ -49,6 +49,15 @@ def publish(staged: Path, maps: StoredMaps, options: Options, summary: Summary, 
     move_together(out, moves, removals)
 
 
+def update_origins(staged: Path, maps: StoredMaps, finished: Finished) -> None:
+    """For a run that is up to date, but whose scene may have moved."""
+    if (text := views_text(maps.views, maps.folder)) != (maps.folder / folder.VIEWS).read_bytes():
+        write_whole(staged / folder.VIEWS, text)
+        files = finished.files | {folder.VIEWS: checksum(staged / folder.VIEWS)}
+        replace(finished, files=files).write(staged / folder.RESUME)
+        move_together(maps.folder, {Path(name): staged / name for name in (folder.VIEWS, folder.RESUME)}, [])
+
+
 def move_together(out: Path, moves: Mapping[Path, Path], removals: Iterable[Path]) -> None:
     """Once the journal is written, the next run in the folder ends what this one began."""
     journal = {
