@@ -15,8 +15,6 @@ from elasticmvs.geometry.camera import Camera
 MOST_ITERATIONS = 6  # before the freedoms are chosen, and again after
 SETTLED = 0.03  # share of the cost; a step that gains less is the last
 REWEIGHTINGS = 2  # of the priors, per iteration after that
-LEAST_GAIN = 0.04  # share of the held-out cost that a freedom of each photo must explain
-LEAST_SHARED_GAIN = 0.01  # the same for a shared one
 
 
 class Adjustment(TypedDict):
@@ -35,7 +33,7 @@ def choose_freedoms(problem: Problem, folds: Sequence[Quadratic]) -> list[Freedo
     def surplus(freedom: Freedom, others: frozenset[Freedom]) -> float:
         """What it explains beside the others, beyond what it must."""
         gain = held_out_cost(others) / held_out_cost(others | {freedom}) - 1
-        return gain - (LEAST_SHARED_GAIN if freedom.is_shared else LEAST_GAIN)
+        return gain - freedom.least_gain
 
     kept: frozenset[Freedom] = frozenset()
     while worthwhile := [freedom for freedom in FREEDOMS if freedom not in kept and surplus(freedom, kept) >= 0]:

@@ -20,12 +20,13 @@ TOLERATED = 0.3  # misfit that four views in five must keep under; the tracks' o
 INLIER = 1.0  # reprojection error
 UNFIT = 1.5  # reprojection error at which depth can no longer be trusted
 USUAL_SIDE = 1000
+NOISE = 1.0  # standard deviations of an observation; a blurred photo is not wrong for being vague
 OUTLYING = 4.0  # multiple of the median from which one view stands out
 
 
 class ViewFit(TypedDict):
     misfit: float | None  # pixels, RMS, of the error that other cameras would explain; None with too few tracks
-    error: float | None  # pixels: the median reprojection error, with each observation weighted by its sharpness
+    error: float | None  # pixels: the median reprojection error beyond the noise, weighted by sharpness
     inliers: list[int]  # per source
     in_view: list[int]  # per source, the corners that it might have seen
 
@@ -48,11 +49,12 @@ def view_fit(cameras: Sequence[Camera], tracks: Tracks) -> ViewFit:
     first, second = equations.matrices[:, -1, :-1] * sigmas
     explained = max(4 * float(first @ np.linalg.solve(matrix, second)), 0)
     errors, tolerance = equations.errors, INLIER * pixel_scale(cameras[0])
-    order = errors.argsort(axis=None)
+    excess = np.maximum(errors - NOISE / (equations.sharpness + 1e-30), 0)
+    order = excess.argsort(axis=None)
     weights = equations.sharpness.flat[order].cumsum()
     return ViewFit(
         misfit=round((explained / equations.information) ** 0.5, 3),
-        error=round(float(errors.flat[order[weights.searchsorted(weights[-1] / 2)]]), 3),
+        error=round(float(excess.flat[order[weights.searchsorted(weights[-1] / 2)]]), 3),
         inliers=(errors < tolerance).sum(1).tolist(),
         in_view=in_view,
     )

@@ -27,21 +27,23 @@ class Freedom:
     name: str
     place: slice
     sigma: float  # of its prior, as a multiple of the misfit in radians; a position is a share of the typical depth
+    least_gain: float  # share of the held-out cost that it must explain; the tracks' own bias gives up to 0.03
     unit: str  # in which its change is reported
     is_shared: bool = False  # by the photos of one size
 
 
 # In the order in which they are given up. A shared one is measured by every track, so its prior can be wide.
 FREEDOMS = (
-    Freedom("rolling shutter by columns", COLUMNS, 0.5, "pixels"),
-    Freedom("rolling shutter", ROWS, 0.5, "pixels"),
-    Freedom("aspect ratio", ASPECT, 10, "percent", is_shared=True),
-    Freedom("radial distortion", RADIAL, 100, "pixels", is_shared=True),
-    Freedom("principal point", PRINCIPAL_POINT, 20, "pixels", is_shared=True),
-    Freedom("shared focal length", FOCAL, 30, "percent", is_shared=True),
-    Freedom("focal length", FOCAL, 2, "percent"),
-    Freedom("position", POSITION, 1, "percent of the depth"),
-    Freedom("rotation", ROTATION, 1, "degrees"),
+    Freedom("rolling shutter by columns", COLUMNS, 0.5, 0.04, "pixels"),
+    Freedom("rolling shutter", ROWS, 0.5, 0.04, "pixels"),
+    Freedom("aspect ratio", ASPECT, 10, 0.005, "percent", is_shared=True),
+    Freedom("radial distortion", RADIAL, 100, 0.005, "pixels", is_shared=True),
+    # To first order it turns every camera, and so is held as tightly as the rotations are.
+    Freedom("principal point", PRINCIPAL_POINT, 2, 0.04, "pixels", is_shared=True),
+    Freedom("shared focal length", FOCAL, 30, 0.005, "percent", is_shared=True),
+    Freedom("focal length", FOCAL, 2, 0.04, "percent"),
+    Freedom("position", POSITION, 1, 0.04, "percent of the depth"),
+    Freedom("rotation", ROTATION, 1, 0.04, "degrees"),
 )
 
 

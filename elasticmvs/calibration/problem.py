@@ -13,7 +13,7 @@ from elasticmvs.calibration.tracks import Tracks
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
 
-CORRELATION = 16.0  # observations that count as one, since neighbouring windows err alike
+CORRELATION = 12.0  # observations that count as one, since neighbouring windows err alike
 POINT_STRIDE = 4  # of the sample of points that holds the frame
 NARROWEST = 0.1  # share of its first width to which a prior may shrink
 OUTLYING = 3.0  # standard deviations of chi-squared from which one camera's prior widens, so that it drags no other
