@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from elasticmvs.geometry.arrays import Array, unit_length
-from elasticmvs.synthetic.layouts import triple
+from elasticmvs.synthetic.layout import triple
 from elasticmvs.synthetic.render import first_hits
 from elasticmvs.synthetic.shapes import Box, Cylinder, Shape, Sphere, rotation
 

@@ -1,168 +1,160 @@
-"""Random rooms and table tops. Units are metres."""
+"""Random rooms, table tops and streets. Units are metres."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from elasticmvs.geometry.arrays import Array
-from elasticmvs.synthetic.shapes import Box, Cylinder, Shape, Sphere, Triple, rotation
+from elasticmvs.synthetic.furniture import FURNITURE, add_object, add_tree
+from elasticmvs.synthetic.layout import Layout, triple
+from elasticmvs.synthetic.shapes import Box, Cylinder, Dome, rotation
 
-Role = Literal["wall", "floor", "picture", "furniture", "object", "backdrop"]
-
-
-def triple(values: Any) -> Triple:
-    x, y, z = map(float, values)
-    return x, y, z
+SKY = 400.0  # its distance, at which it moves by about a pixel from view to view
 
 
-@dataclass
-class Layout:
-    """Shapes of one group share a material."""
-
-    random: np.random.Generator
-    shapes: list[Shape] = field(default_factory=list)
-    groups: list[int] = field(default_factory=list)
-    roles: list[Role] = field(default_factory=list)  # per group
-    eye: Triple = (0, 0, 0)
-    target: Triple = (0, 0, 0)
-    lamp: Triple = (0, 0, 0)
-    scale: float = 1.0  # a typical distance from the eye
-
-    def group(self, role: Role, place: Any = (0, 0, 0), degrees: float = 0) -> Callable[..., None]:
-        """Starts a group, and returns a function that adds shapes in its frame: turned about z, then moved."""
-        self.roles.append(role)
-        number, turn = len(self.roles) - 1, rotation((0, 0, 1), degrees)
-
-        def add(kind: type[Shape], centre: Any, half: Any, tilt: Array | None = None) -> None:
-            self.shapes.append(kind(triple(place + turn @ centre), triple(half), turn if tilt is None else turn @ tilt))
-            self.groups.append(number)
-
-        return add
-
-    def tilt(self, most: float = 90) -> Array:
-        return rotation(triple(self.random.normal(size=3)), self.random.uniform(0, most))
+def under_the_sky(random: np.random.Generator) -> Layout:
+    layout = Layout(random)
+    layout.group("sky")(Dome, (0, 0, 0), (SKY,) * 3)
+    return layout
 
 
-def add_object(layout: Layout, place: Any, size: float) -> None:
-    """A box, ball, can, stick or leaning board that stands at `place`."""
-    random = layout.random
-    add, (x, y, z) = layout.group("object", place, random.uniform(0, 90)), size * random.uniform(0.4, 1.2, 3)
-    kind = random.integers(7)
-    if kind <= 1:
-        add(Box, (0, 0, z), (x, y, z))
-    elif kind == 2:
-        add(Sphere, (0, 0, x), (x, x, x))
-    elif kind == 3:
-        add(Cylinder, (0, 0, 1.4 * z), (0.7 * x, 0.7 * x, 1.4 * z))
-    elif kind == 4:
-        add(Cylinder, (0, 0, 3 * z), (0.12 * x, 0.12 * x, 3 * z), layout.tilt(35))
-    elif kind == 5:
-        add(Box, (0, 0, 1.3 * z), (1.5 * x, 0.15 * y, 1.5 * z), layout.tilt(40))
-    else:
-        add(Cylinder, (0, 0, x), (x, x, 2 * z), rotation((1, 0, 0), 90))
+def add_opening(layout: Layout, place: Any, degrees: float, half_length: float, height: float) -> None:
+    """A wall with a door or a window. It is shut, or shows the sky or another room."""
+    random, add = layout.random, layout.group("wall", place, degrees)
+    x, wide, thick, top = random.uniform([-0.6 * half_length, 0.3, 0.01, 1.8], [0.6 * half_length, 0.8, 0.15, 2.2])
+    sill = random.uniform(0.6, 1.2) * random.integers(2)
+    for low, high in ((-half_length - 1, x - wide), (x + wide, half_length + 1)):
+        add(Box, ((low + high) / 2, thick, height / 2), ((high - low) / 2, thick, height / 2))
+    for low, high in ((-0.1, sill), (top, height)):
+        add(Box, (x, thick, (low + high) / 2), (wide, thick, (high - low) / 2))
+    behind = random.random()
+    if behind < 0.25:
+        layout.group("furniture", place, degrees)(Box, (x, random.uniform(0, thick) + 0.02, 1.1), (wide, 0.02, 1.1))
+    elif behind < 0.75:
+        far = random.uniform(1, 5)
+        layout.group("wall" if behind < 0.62 else "backdrop", place, degrees)(Box, (x, far, 1), (9, 0.05, 5))
+        layout.group("wall", place, degrees)(Box, (x, far / 2 + thick, -0.052), (9, far / 2, 0.05))
 
 
-def add_table(layout: Layout, place: Any, degrees: float) -> None:
-    random = layout.random
-    x, y, height, leg = random.uniform([0.3, 0.25, 0.4, 0.015], [0.9, 0.55, 0.9, 0.04])
-    layout.group("furniture", place, degrees)(Box, (0, 0, height - leg), (x, y, leg))
-    add, kind = layout.group("furniture", place, degrees), Box if random.random() < 0.5 else Cylinder
-    for side_x, side_y in ((-1, -1), (-1, 1), (1, -1), (1, 1)):
-        add(kind, (side_x * (x - 0.06), side_y * (y - 0.06), height / 2 - leg), (leg, leg, height / 2 - leg))
-    for _ in range(random.integers(4)):
-        add_object(layout, place + np.array([*random.uniform(-0.7, 0.7, 2) * min(x, y), height]), 0.09)
-
-
-def add_seat(layout: Layout, place: Any, degrees: float) -> None:
-    random = layout.random
-    add, (x, y, seat, back) = (
-        layout.group("furniture", place, degrees),
-        random.uniform([0.3, 0.3, 0.17, 0.35], [1, 0.5, 0.25, 0.5]),
-    )
-    add(Box, (0, 0, seat), (x, y, seat))
-    add(Box, (0, y, back), (x, 0.1, back), rotation((1, 0, 0), random.uniform(-12, 0)))
-    for side in (-1, 1) * int(random.integers(2)):
-        add(Box, (side * (x + 0.08), 0, seat + 0.08), (0.08, y, seat + 0.08))
-    for _ in range(random.integers(3)):
-        layout.group("object", place, degrees)(
-            Box, (random.uniform(-x, x), y - 0.2, 2 * seat + 0.15), (0.2, 0.05, 0.2), layout.tilt(30)
-        )
-
-
-def add_cupboard(layout: Layout, place: Any, degrees: float) -> None:
-    x, y, z = layout.random.uniform([0.2, 0.15, 0.2], [0.8, 0.35, 1.0])
-    layout.group("furniture", place, degrees)(Box, (0, 0, z), (x, y, z))
-    for _ in range(layout.random.integers(3)):
-        add_object(layout, place + np.array([*layout.random.uniform(-0.12, 0.12, 2), 2 * z]), 0.1)
-
-
-def add_plant_or_lamp(layout: Layout, place: Any, degrees: float) -> None:
-    random = layout.random
-    add, (height, stem, top) = (
-        layout.group("object", place, degrees),
-        random.uniform([0.5, 0.01, 0.1], [1.7, 0.03, 0.22]),
-    )
-    add(Cylinder, (0, 0, height / 2), (stem, stem, height / 2))
-    if random.random() < 0.6:
-        layout.group("object", place)(Sphere if random.random() < 0.5 else Cylinder, (0, 0, height), (top, top, top))
-        return
-    for _ in range(7):
-        add(Box, random.normal([0, 0, height], 0.13), (0.16, 0.04, 0.004), layout.tilt())
-
-
-def add_wall(layout: Layout, place: Array, degrees: float, half_length: float, height: float) -> None:
+def add_wall(layout: Layout, place: Any, degrees: float, half_length: float, height: float) -> None:
     """In its own frame it runs along x, and the room lies at negative y."""
     random = layout.random
-    layout.group("wall", place, degrees)(Box, (0, 0.5, height / 2), (half_length + 1, 0.5, height))
+    if random.random() < 0.35:
+        return add_opening(layout, place, degrees, half_length, height)
+    layout.group("wall", place, degrees)(Box, (0, 0.1, height / 2), (half_length + 1, 0.1, height / 2))
     if random.random() < 0.5:
         layout.group("furniture", place, degrees)(Box, (0, 0, 0), (half_length, 0.01, random.uniform(0.06, 0.14)))
-    for _ in range(random.integers(4)):
-        x, z, wide, tall, proud = random.uniform(
-            [-half_length, 0.9, 0.1, 0.1, 0.001], [half_length, 2, 0.6, 0.5, 0.015]
-        )
-        layout.group("picture", place, degrees)(Box, (x, 0, z), (wide, proud, tall))
+    for _ in range(random.integers(6)):
+        x, z, wide, tall, proud = random.uniform([-half_length, 0.3, 0.2, 0.2, 0], [half_length, 2, 0.7, 0.7, 0.015])
+        layout.group("picture", place, degrees)(Box, (x, 0, z), (wide**2, proud + 0.001, tall**2))
     for _ in range(random.integers(3)):
-        x, wide, deep = random.uniform([-half_length, 0.1, 0.08], [half_length, 0.5, 0.45])
-        if random.random() < 0.5:
+        kind, (x, wide, deep) = random.random(), random.uniform([-half_length, 0.1, 0.08], [half_length, 0.6, 0.6])
+        if kind < 0.45:
             layout.group("wall", place, degrees)(Box, (x, 0, height / 2), (wide, deep, height / 2))
-        else:
+        elif kind < 0.8:
             layout.group("furniture", place, degrees)(Box, (x, 0, 1), (0.42, 0.01, 1))
+        else:  # a curtain
+            add = layout.group("furniture", place, degrees)
+            for fold in range(5):
+                add(Cylinder, (x + 0.13 * fold, -0.05, height / 2), (*[random.uniform(0.07, 0.11)] * 2, height / 2))
 
 
 def room(random: np.random.Generator) -> Layout:
-    layout, (x, y, height) = Layout(random), random.uniform([1.4, 1.8, 2.3], [3, 3, 3.1])
-    layout.group("floor")(Box, (0, 0, -0.5), (x + 1, y + 3, 0.5))
-    layout.group("wall")(Box, (0, 0, height + 0.5), (x + 1, y + 3, 0.5))
-    for place, degrees, half_length in (((0, y, 0), 0, x), ((x, 0, 0), -90, y + 2), ((-x, 0, 0), 90, y + 2)):
+    layout, (x, y, height) = under_the_sky(random), random.uniform([1.3, 1.5, 2.3], [3, 3, 3.1])
+    layout.group("floor", degrees=random.uniform(0, 90) * (random.random() < 0.1))(
+        Box, (0, -1, -0.5), (x + 0.3, y + 1.3, 0.5)
+    )
+    layout.group("wall")(Box, (0, -1, height + 0.1), (x + 0.3, y + 1.3, 0.1))
+    for place, degrees, half_length in (((0, y, 0), 0, x), ((x, 0, 0), -90, y + 1), ((-x, 0, 0), 90, y + 1)):
         add_wall(layout, np.array(place), degrees, half_length, height)
-    if random.random() < 0.4:
+    if random.random() < 0.3:
         layout.group("picture")(Box, (*random.uniform(-1, 1, 2), 0), (*random.uniform(0.4, 1.2, 2), 0.003))
-    pieces = add_table, add_seat, add_cupboard, add_plant_or_lamp
-    for _ in range(random.integers(3, 8)):
-        spot = random.uniform([0.3 - x, 1.6 - y, 0], [x - 0.3, y + 0.5, 0]).clip(max=[x, y - 0.4, 0])
-        pieces[random.integers(len(pieces))](layout, spot, random.uniform(-60, 60) * random.integers(2))
-    for _ in range(random.integers(3)):
+    for _ in range(random.integers(1, 7)):
+        spot = random.uniform([0.3 - x, 1.9 - y, 0], [x - 0.3, y + 0.8, 0]).clip(max=[x, y - 0.4, 0])
+        FURNITURE[random.integers(len(FURNITURE))](layout, spot, random.uniform(-60, 60) * random.integers(2))
+    for _ in range(random.integers(4)):
         add_object(layout, random.uniform([-x, 1.6 - y, 0], [x, y, 0]), 0.2)
-    layout.eye = triple(random.uniform([0.8 - x, -0.6 - y, 1], [x - 0.8, 0.3 - y, 1.8]))
-    layout.target = triple(random.uniform([-x, 0, 0], [x, y, 1.5]))
+    layout.eye = triple(random.uniform([1.1 - x, -0.3 - y, 1], [x - 1.1, 0.6 - y, 1.8]))
+    layout.target = triple(random.uniform([-x, 0, -0.3], [x, y, 1.6]))
     layout.lamp = triple(random.uniform([-0.7 * x, -y, height - 0.6], [0.7 * x, 0.6 * y, height - 0.2]))
     layout.scale = 3.0
     return layout
 
 
+def corner(random: np.random.Generator) -> Layout:
+    """A few things on the floor or against a wall, from close by."""
+    layout, y = under_the_sky(random), random.uniform(0.3, 1.3)
+    layout.group("floor")(Box, (0, y - 4.8, -0.5), (5, 5, 0.5))
+    add_wall(layout, np.array([0, y, 0]), 0, 1.5, 3)
+    add_wall(
+        layout, np.array([side := random.choice([-1, 1]) * random.uniform(1.2, 2), 0, 0]), -90 * np.sign(side), 2, 3
+    )
+    for _ in range(random.integers(3)):
+        FURNITURE[random.integers(len(FURNITURE))](layout, np.array([random.uniform(-1.2, 1.2), y - 0.25, 0]), 0)
+    for _ in range(random.integers(1, 5)):
+        add_object(layout, random.uniform([-0.7, -0.4, 0], [0.7, y, 0]), random.uniform(0.05, 0.18))
+    layout.eye = triple(random.uniform([-0.6, -1.8, 0.3], [0.6, -1, 1.6]))
+    layout.target = triple(random.uniform([-0.6, 0, -0.3], [0.6, y, 1.2]))
+    layout.lamp = triple(random.uniform([-1, -2.5, 1.5], [1, -0.5, 2.8]))
+    layout.scale = 2.0
+    return layout
+
+
 def table_top(random: np.random.Generator) -> Layout:
-    layout, (x, y) = Layout(random), random.uniform(0.35, 0.9, 2)
-    layout.group("floor", degrees=random.uniform(0, 90))(Box, (0, 0, -0.02), (x, y, 0.02))
-    for _ in range(random.integers(8, 22)):
-        add_object(layout, (*random.uniform(-0.7, 0.7, 2) * min(x, y), 0), random.uniform(0.04, 0.11))
-    distance, elevation = random.uniform(0.7, 1.4), np.radians(random.uniform(8, 55))
-    layout.eye = triple(distance * np.array([0, -np.cos(elevation), np.sin(elevation)]))
-    layout.target = triple(random.normal([0, 0, 0.08], 0.05))
-    # It faces the eye, far enough behind the table to count as another surface.
-    facing = rotation((1, 0, 0), -np.degrees(elevation))
-    layout.group("backdrop" if random.random() < 0.6 else "picture")(Box, facing @ [0, 1.6, 0], (9, 0.1, 9), facing)
-    layout.lamp = triple(random.uniform([-1.5, -1.5, 0.8], [1.5, 0.3, 1.6]))
+    """Before a wall, or before a backdrop that is far behind it."""
+    layout, (x, y) = under_the_sky(random), random.uniform(0.35, 0.9, 2)
+    layout.group("floor", degrees=random.uniform(0, 90) * random.integers(2))(Box, (0, 0, -0.02), (x, y, 0.02))
+    for _ in range(random.integers(4, 20)):
+        add_object(layout, (*random.uniform(-0.7, 0.7, 2) * min(x, y), 0), random.uniform(0.03, 0.13))
+    distance, elevation = random.uniform(0.8, 1.4), np.radians(random.uniform(1.5, 7.3) ** 2)
+    layout.eye = triple(distance * np.array([0, -np.cos(elevation), np.sin(elevation)]) + [0, 0, 0.1])
+    layout.target = triple(random.normal([0, 0, 0.1], 0.05))
+    if random.random() < 0.6:
+        behind = min(x, y) * random.uniform(0.7, 2)
+        layout.group("wall", degrees=random.normal(0, 15))(Box, (0, behind + 0.1, 0), (9, 0.1, 9))
+        layout.group("floor")(Box, (0, 0, -0.8), (9, 9, 0.02))
+    else:
+        facing = rotation((1, 0, 0), -np.degrees(elevation))
+        layout.group("backdrop" if random.random() < 0.6 else "picture")(Box, facing @ [0, 1.6, 0], (9, 0.1, 9), facing)
+    layout.lamp = triple(random.uniform([-1.5, -1.5, 0.6], [1.5, 0, 1.6]))
     layout.scale = 1.2
     return layout
+
+
+def street(random: np.random.Generator) -> Layout:
+    """Buildings with gaps between them, towers, poles and trees."""
+    layout = under_the_sky(random)
+    layout.group("floor")(Box, (0, 0, -0.5), (60, random.uniform(8, 40), 0.5))
+    for x in np.cumsum(random.uniform(3, 8, 5)) - 16:
+        place, degrees = (x, random.uniform(3, 8), 0), random.normal(0, 20) * random.integers(2)
+        wide, deep, tall = random.uniform([0.8, 1, 1], [3.3, 3, 4])
+        add = layout.group("wall" if random.random() < 0.4 else "picture", place, degrees)
+        add(Box, (0, 0, tall), (wide, deep, tall))
+        if random.random() < 0.4:
+            add(Box, (0, 0, 2 * tall), (0.7 * wide, 0.99 * deep, 0.7 * wide), rotation((0, 1, 0), 45))
+        for along in random.uniform(-wide, wide, random.integers(3)):
+            add(Cylinder if random.random() < 0.5 else Box, (along, -deep, 1.3 * tall), (0.35, 0.35, 1.3 * tall))
+        add = layout.group("furniture", place, degrees)
+        for along, up in random.uniform([-0.7 * wide, 0.7], [0.7 * wide, 1.7 * tall], (random.integers(4), 2)):
+            add(Box, (along, -deep, up), (0.35, 0.02, 0.5))
+    for _ in range(random.integers(4)):
+        add_tree(layout, random.uniform([-8, -1, 0], [8, 3, 0]), 0)
+    for _ in range(random.integers(4)):
+        add_object(layout, random.uniform([-5, -2, 0], [5, 2, 0]), 0.6)
+    layout.eye = triple(random.uniform([-3, -10, 1.3], [3, -6, 2.5]))
+    layout.target = triple(random.uniform([-5, 3, 1], [5, 3, 4.5]))
+    layout.lamp = triple(random.uniform([-12, -14, 8], [12, -3, 16]))
+    layout.scale = 11.0
+    return layout
+
+
+LAYOUTS: tuple[Callable[[np.random.Generator], Layout], ...] = (
+    room,
+    room,
+    table_top,
+    corner,
+    room,
+    street,
+    corner,
+    table_top,
+)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.arrays import Array, length, unit_length
 from elasticmvs.synthetic.shapes import Triple, rotation
 
 PERIOD = 32
@@ -34,27 +34,47 @@ def noise(points: Array) -> Array:
     return value
 
 
+def octaves(points: Array) -> Array:
+    return noise(points) + 0.7 * noise(points / 3.1 + 11)
+
+
 @dataclass(frozen=True)
 class Material:
     colour: Triple  # BGR, from 0 to 1
     contrast: float = 0.0  # 0 is plain
     grain: float | Triple = 0.03  # size of the finest pattern, in scene units; per axis for streaks
-    pattern: Literal["noise", "blotches", "tiles"] = "noise"
-    second_colour: Triple = (0.1, 0.1, 0.1)  # of the blotches or tiles
+    pattern: Literal["noise", "blotches", "chequers", "tiles", "sky"] = "noise"
+    second_colour: Triple = (0.1, 0.1, 0.1)  # of the blotches, the grout, or the horizon and the clouds
     gloss: float = 0.0
     glows: bool = False  # takes no shading, like sky or a studio's backdrop
+    polish: float = 0.0  # how much of its surroundings it mirrors
+    tile: float = 30.0  # a tile's side, in grains
+    seen_from: Triple | None = None  # if given, the grain is an angle: it grows with the distance from here
 
     def albedo(self, points: Array) -> Array:
         if not self.contrast:
             return np.broadcast_to(self.colour, points.shape)
+        if self.seen_from:
+            offsets = points - self.seen_from
+            points = unit_length(offsets) + np.log(length(offsets))[:, None] * self.grain * 4
         scaled = points / self.grain
-        if self.pattern == "tiles":
-            other = np.floor(scaled / 5 + 0.37).sum(1) % 2
-        else:
-            other = noise(scaled) + 0.7 * noise(scaled / 3.1 + 11)
         if self.pattern == "noise":
-            albedo = np.multiply.outer(np.maximum(1 + self.contrast * other, 0.05), self.colour)
+            return np.multiply.outer(np.maximum(1 + self.contrast * octaves(scaled), 0.05), self.colour)
+        albedo: Array = self.colour + np.multiply.outer(
+            self.second_share(points, scaled), np.subtract(self.second_colour, self.colour)
+        )
+        return albedo
+
+    def second_share(self, points: Array, scaled: Array) -> Array:
+        share: Array
+        if self.pattern == "sky":
+            up = points[:, 2] / length(points)
+            return np.minimum(np.exp(-4 * np.abs(up)) + self.contrast * octaves(scaled).clip(0), 1)
+        if self.pattern == "tiles":
+            to_joint = np.abs((scaled / self.tile + 0.37) % 1 - 0.5).min(1) * self.tile
+            share = np.exp(-np.square(to_joint))
+        elif self.pattern == "chequers":
+            share = np.floor(scaled / 5 + 0.37).sum(1) % 2
         else:
-            share = (other * 6).clip(0, 1) * self.contrast
-            albedo = self.colour + np.multiply.outer(share, np.subtract(self.second_colour, self.colour))
-        return np.asarray(albedo)
+            share = (octaves(scaled) * 6).clip(0, 1)
+        return share * self.contrast

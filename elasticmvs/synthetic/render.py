@@ -9,7 +9,7 @@ import numpy as np
 from elasticmvs.geometry.arrays import Array, length
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.synthetic.materials import Material
-from elasticmvs.synthetic.shading import highlight_at, light_at
+from elasticmvs.synthetic.shading import highlight_at, light_at, reflection_at
 from elasticmvs.synthetic.shapes import Shape, Triple
 
 EDGE_OFFSETS = np.array([[-1, -3], [3, -1], [1, 3], [-3, 1]]) / 8  # extra rays within a pixel on an edge
@@ -70,13 +70,20 @@ class Exposure:
             normals[rays] = shape.normals(self.points[rays])
         self.light = light_at(self.points, normals, owner, shapes, world.lamp, world.ambient, world.softness)
         self.highlight = highlight_at(self.points, normals, world.lamp, camera.centre)
+        self.normals, self.eye = normals, camera.centre
 
     def paint(self, materials: Sequence[Material], random: np.random.Generator) -> Array:
         """A photo (height, width, 3) uint8 BGR with sensor noise."""
         colour = np.full(self.points.shape, self.backdrop, np.float32)
         for material, rays in zip(materials, self.rays_of, strict=True):
+            if not len(rays):
+                continue
             light = 1 if material.glows else self.light[rays, None]
             colour[rays] = material.albedo(self.points[rays]) * light + material.gloss * self.highlight[rays, None]
+            if material.polish:
+                colour[rays] += (
+                    material.polish * reflection_at(self.points[rays], self.normals[rays], self.eye)[:, None]
+                )
         colour, extra = np.split(colour, [self.depth.size])
         count = len(EDGE_OFFSETS)
         colour[self.edges] = (colour[self.edges] + extra.reshape(-1, count, 3).sum(1)) / (count + 1)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from elasticmvs.geometry.arrays import Array, dot, length, unit_length
+from elasticmvs.synthetic.materials import noise
 from elasticmvs.synthetic.shapes import Shape, Triple
 
 PENUMBRA = 0.25  # a shadow's soft edge, over its distance from what casts it
@@ -55,6 +56,16 @@ def lamp_share(towards: Array, reach: Array, others: Array, shape: Shape, lamp: 
 
 
 def highlight_at(points: Array, normals: Array, lamp: Triple, eye: Array) -> Array:
+    """What a glossy surface mirrors: the lamp."""
     halfway = unit_length(unit_length(lamp - points) + unit_length(eye - points))
     highlight: Array = np.exp(30 * (dot(normals, halfway) - 1))
     return highlight
+
+
+def reflection_at(points: Array, normals: Array, eye: Array) -> Array:
+    """What a polished surface mirrors: bright patches far away, more so at a grazing angle."""
+    rays = unit_length(points - eye)
+    cosine = dot(rays, normals)
+    patches = (3 * noise((rays - 2 * cosine[:, None] * normals) * [9, 9, 4]) - 0.6).clip(0, 1)
+    reflection: Array = patches * (0.3 + (1 - np.abs(cosine)) ** 2)
+    return reflection

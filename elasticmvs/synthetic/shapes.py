@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from elasticmvs.geometry.arrays import Array, dot, length
+from elasticmvs.geometry.arrays import Array, dot, length, unit_length
 
 Triple = tuple[float, float, float]
 
@@ -101,6 +101,29 @@ class Sphere(Shape):
 
     def own_normals(self, points: Array) -> Array:
         return points / self.half[0]
+
+
+class Ellipsoid(Shape):
+    def span(self, origin: Array, directions: Array) -> tuple[Array, Array]:
+        return within_radius(origin / self.half, directions / self.half, 1)
+
+    def own_distance(self, points: Array) -> Array:
+        """A lower bound."""
+        return (length(points / self.half) - 1) * min(self.half)
+
+    def own_normals(self, points: Array) -> Array:
+        return unit_length(points / np.square(self.half))
+
+
+class Dome(Sphere):
+    """A sphere that is seen from within."""
+
+    def span(self, origin: Array, directions: Array) -> tuple[Array, Array]:
+        leave = super().span(origin, directions)[1]
+        return leave, 2 * leave
+
+    def own_distance(self, points: Array) -> Array:
+        return -super().own_distance(points)
 
 
 class Cylinder(Shape):

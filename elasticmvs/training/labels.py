@@ -28,7 +28,7 @@ from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.training.scenes import TrainingScene
 
-LABELLING = StereoOptions(sources=6, passes=1, spacing=1).filled_from("default")
+LABELLING = StereoOptions(sources=6, passes=1, spacing=2).filled_from("default")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,23 +37,25 @@ class LabelledView:
     points: Array  # (height, width, 3) float32, in the camera's frame
     normals: Array
     factors: Array  # c_pho, c_geo, c_smo
+    intrinsics: Array
+    cam_from_world: Array
 
     @staticmethod
     def of(photos: list[Array], camera: Camera, maps: DepthMaps) -> "LabelledView":
         own_frame = replace(camera, cam_from_world=np.eye(4))
         points = own_frame.unproject(camera.pixel_grid()[:: maps.step, :: maps.step], maps.depth).astype(np.float32)
-        return LabelledView(np.stack(photos), points, maps.normals, maps.factors)
+        return LabelledView(np.stack(photos), points, maps.normals, maps.factors, camera.intrinsics, camera.cam_from_world)
 
     def write(self, path: Path) -> None:
         normals, factors = (self.normals * 127).round().astype(np.int8), (self.factors * 255).round().astype(np.uint8)
         with appearing_whole(path) as unfinished:
-            np.savez(unfinished, photos=self.photos, points=self.points, normals=normals, factors=factors)
+            np.savez(unfinished, **vars(replace(self, normals=normals, factors=factors)))
 
     @staticmethod
     def read(path: Path) -> "LabelledView":
         with np.load(path) as file:
-            normals, factors = file["normals"] / np.float32(127), file["factors"] / np.float32(255)
-            return LabelledView(file["photos"], file["points"], normals, factors)
+            view = LabelledView(**file)
+        return replace(view, normals=view.normals / np.float32(127), factors=view.factors / np.float32(255))
 
 
 class LabelFiles(Sequence[LabelledView]):
@@ -80,7 +82,7 @@ def label_scene(
     scene: TrainingScene, cache: Path, size: int, seed: int, backend: Backend, embed: Embed | None
 ) -> list[Path]:
     """The label files of its views. They are made unless the cache has them."""
-    folder = cache / f"{scene.folder.name}-{fingerprint(scene, size, seed)}"
+    folder = cache / f"{scene.folder.name}-{fingerprint(scene, size, seed, list(LabelledView.__annotations__))}"
     if not all(map(zipfile.is_zipfile, folder.glob("*.npz"))):  # as a power cut leaves them
         shutil.rmtree(folder)
     if not folder.is_dir():

@@ -10,7 +10,7 @@ from elasticmvs.evaluation.sets import score_shape
 from elasticmvs.geometry.thinning import voxel_means
 from elasticmvs.io.ply_reader import read_positions
 from elasticmvs.pipeline import reconstruct
-from elasticmvs.synthetic.layouts import triple
+from elasticmvs.synthetic.layout import triple
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World, look_at
 from elasticmvs.synthetic.scenes import write_scene

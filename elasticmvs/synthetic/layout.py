@@ -1,0 +1,45 @@
+"""Shapes in groups, with a place for the camera and the lamp. Units are metres."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.synthetic.shapes import Shape, Triple, rotation
+
+Role = Literal["wall", "floor", "picture", "furniture", "object", "backdrop", "sky"]
+
+
+def triple(values: Any) -> Triple:
+    x, y, z = map(float, values)
+    return x, y, z
+
+
+@dataclass
+class Layout:
+    """Shapes of one group share a material."""
+
+    random: np.random.Generator
+    shapes: list[Shape] = field(default_factory=list)
+    groups: list[int] = field(default_factory=list)
+    roles: list[Role] = field(default_factory=list)  # per group
+    eye: Triple = (0, 0, 0)
+    target: Triple = (0, 0, 0)
+    lamp: Triple = (0, 0, 0)
+    scale: float = 1.0  # a typical distance from the eye
+
+    def group(self, role: Role, place: Any = (0, 0, 0), degrees: float = 0) -> Callable[..., None]:
+        """Starts a group, and returns a function that adds shapes in its frame: turned about z, then moved."""
+        self.roles.append(role)
+        number, turn = len(self.roles) - 1, rotation((0, 0, 1), degrees)
+
+        def add(kind: type[Shape], centre: Any, half: Any, tilt: Array | None = None) -> None:
+            self.shapes.append(kind(triple(place + turn @ centre), triple(half), turn if tilt is None else turn @ tilt))
+            self.groups.append(number)
+
+        return add
+
+    def tilt(self, most: float = 90) -> Array:
+        return rotation(triple(self.random.normal(size=3)), self.random.uniform(0, most))
