@@ -85,12 +85,18 @@ def estimate_depth(
 
 def depth_map_of(view: View, pixels: Array, maps: DepthMaps) -> DepthMap:
     confidence, image = maps.confidence, cv2.cvtColor(split_mask(pixels)[0], cv2.COLOR_BGR2RGB)
-    camera = view.camera.intrinsics, view.camera.cam_from_world
-    return DepthMap(view.name, maps.known_depth(confidence), maps.normals, confidence, maps.factors, image, *camera)
+    assert maps.decisions is not None
+    camera, decisions = (
+        (view.camera.intrinsics, view.camera.cam_from_world),
+        (maps.decisions[..., 0], maps.decisions[..., 1] > 0),
+    )
+    return DepthMap(
+        view.name, maps.known_depth(confidence), maps.normals, confidence, maps.factors, image, *camera, *decisions
+    )
 
 
 def empty_map(view: View, max_size: int) -> DepthMap:
     """For a view that is left out."""
     view = view.reduced_to(max_size)
     zeros = np.zeros((2, view.camera.height, view.camera.width, 3), np.float32)
-    return depth_map_of(view, load_masked(view), DepthMaps(1, zeros[0, ..., 0], *zeros))
+    return depth_map_of(view, load_masked(view), DepthMaps(1, zeros[0, ..., 0], *zeros, zeros[0, ..., :2]))

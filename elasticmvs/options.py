@@ -16,6 +16,7 @@ class Options:
     Args:
         preset: Trades time for quality. It fills the stereo options that are left unset.
         parts: The network that finds surface parts: `bundled`, `off`, or a weights file that training wrote.
+        decision: The models that choose the planar prior and the points to keep: `bundled`, or a weights file.
         adapt: Tune that network on this scene before the finest passes. Needs torch.
         device: Where the kernels run. `auto` takes a usable GPU, and otherwise the CPU.
         threads: CPU threads; 0 takes every core. The result does not depend on it.
@@ -36,6 +37,7 @@ class Options:
     stereo: StereoOptions = field(default_factory=StereoOptions)
     fusion: FusionOptions = field(default_factory=FusionOptions)
     max_memory: str = "auto"
+    decision: str = "bundled"
 
     def __post_init__(self) -> None:
         make_plain(self)

@@ -25,6 +25,7 @@ from elasticmvs.run.graph import digest_of, known_as
 from elasticmvs.run.inputs import Inputs
 from elasticmvs.run.job import Job, job_in
 from elasticmvs.run.maps import StoredMaps
+from elasticmvs.run.models import decision_weights, known_models
 from elasticmvs.run.publish import publish, update_origins
 from elasticmvs.run.range_stages import notes_on_stated_ranges, with_grown_ranges
 from elasticmvs.run.record import read_views
@@ -153,8 +154,10 @@ def plan_stereo(
     elif network:  # nothing tells when a user's function has changed, so its results are never used again
         embed = known_as(scheduler.once(lambda: uuid.uuid4().hex), network)
 
+    models = known_models(decision_weights(options.decision), scheduler.backend)
+
     def plan(views: Sequence[View]) -> StereoStages:
-        return StereoStages(views, Inputs(views, scheduler), embed, options.stereo, options.seed, depth_priors)
+        return StereoStages(views, Inputs(views, scheduler), embed, models, options.stereo, options.seed, depth_priors)
 
     scene = replace(scene, views=tuple(with_grown_ranges(scene.views, inputs)))
     planned = calibrate(scene, plan) if options.stereo.refine_poses else Calibrated(plan(scene.views), scene.left_out)
@@ -178,7 +181,7 @@ def fuse_and_publish(job: Job, maps: StoredMaps, options: Options, summary: Summ
         return replace(summary, points=points, seconds=seconds, peak_memory_mb=peak_memory_mb())
 
     def report_and_publish() -> Summary:
-        empty = None if points else ElasticMVSError(f"{job.out}: no points: {why_empty(tallies, options.fusion)}")
+        empty = None if points else ElasticMVSError(f"{job.out}: no points: {why_empty(tallies)}")
         if empty and (job.out / folder.CLOUD).exists():
             raise empty
         with scheduler.timing("report"):

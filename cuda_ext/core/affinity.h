@@ -35,6 +35,10 @@ ELASTICMVS_INLINE Lanes embedding_distance(const Embedding* first, Words cells, 
          kPerEmbeddingUnit;
 }
 
+ELASTICMVS_INLINE bool is_in_part(const Frame& frame, Embedding own, Embedding other) {
+  return embedding_distance(own, other) <= frame.part_radius_squared;
+}
+
 // Without an embedding, all pixels are of one part.
 struct Appearance {
   Colour colour;

@@ -5,11 +5,6 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kPriorConfidence = 0.8f;  // c_pho of a plain pixel on a prior of full strength
-constexpr float kOffPriorFalloff = 2.f;   // of that, per squared pixel of disparity off the prior
-constexpr float kOffPriorPenalty = 0.8f;  // share of its own c_pho that a pixel loses far off the prior
-constexpr float kNarrowAngle = 0.085f;    // radians of triangulation angle that halve an inherited match
-
 // c_pho = (NCC - ramp) / (1 - ramp) * exp(-kOffCentreFalloff offset^2) * information / (information + kHalfInformation)
 //
 // NCC is the mean of the two best sources, and ramp the share of the window's variance that a linear ramp explains.
@@ -35,18 +30,6 @@ ELASTICMVS_INLINE float photometric_confidence(const ViewCosts& views, const Win
          information / (information + kHalfInformation);
 }
 
-// The final c_pho: the node's own or inherited match, lowered off the planar prior, or the prior's strength on it.
-ELASTICMVS_INLINE float confidence_with_prior(const Node& node, const PlanePrior& prior, const Frame& frame, float x,
-                                              float y) {
-  const float w = node.plane.w, parallax = typical_parallax(frame, x, y, w);
-  const float on_plane = falloff(square((w - prior.plane.w) * parallax) * kOffPriorFalloff);
-  const float narrowness =
-      square(square(kNarrowAngle * frame.camera.fx / (w * parallax))) * (1.f - scale_mismatch(frame, w));
-  const float photometric = greater(photometric_of(node), best_photometric_of(node) / (1.f + narrowness));
-  return greater(photometric * (1.f - kOffPriorPenalty * prior.strength * (1.f - on_plane)),
-                 kPriorConfidence * prior.strength * on_plane);
-}
-
 // c_geo = mean of exp(-e^2 / (2 sigma^2)) over the two sources of least forward-backward reprojection error e.
 ELASTICMVS_INLINE float geometric_confidence(const Sources& sources, ImagePoint<float> point, float sigma) {
   constexpr float kFar = 1e6f;
@@ -65,16 +48,18 @@ ELASTICMVS_INLINE float geometric_confidence(const Sources& sources, ImagePoint<
   return total / float(count);
 }
 
-// c_smo = exp(-mean(1 - cos a) / sigma^2), for the angles a to the normals two nodes away.
-ELASTICMVS_INLINE float smoothness_confidence(const ConfidenceJob& job, int i, int j) {
+// c_smo = exp(-mean(1 - cos a) / sigma^2), for the angles a to the normals of the nodes `distance` away on each side.
+template <class NormalAt>
+ELASTICMVS_INLINE float smoothness_confidence(Vec3 normal, NormalAt normal_at, Extent grid, int i, int j, int distance,
+                                              float sigma) {
   float bend = 0;
   for (int k = 0; k < 4; ++k) {
-    const int offset = k & 1 ? -2 : 2;
-    const int column = clamp(i + (k & 2 ? 0 : offset), 0, job.nodes.width - 1);
-    const int row = clamp(j + (k & 2 ? offset : 0), 0, job.nodes.height - 1);
-    bend += 1.f - dot(at(job.normals, i, j), at(job.normals, column, row));
+    const int offset = k & 1 ? -distance : distance;
+    const int column = clamp(i + (k & 2 ? 0 : offset), 0, grid.width - 1);
+    const int row = clamp(j + (k & 2 ? offset : 0), 0, grid.height - 1);
+    bend += 1.f - dot(normal, normal_at(column, row));
   }
-  return falloff(greater(0.25f * bend, 0.f) / square(job.normal_sigma));
+  return falloff(greater(0.25f * bend, 0.f) / square(sigma));
 }
 
 ELASTICMVS_FUNCTION void run(const SurfaceJob& job, int i, int j) {
@@ -86,11 +71,10 @@ ELASTICMVS_FUNCTION void run(const SurfaceJob& job, int i, int j) {
 ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
   const Node& node = at(job.nodes, i, j);
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
-  const float photometric =
-      job.priors.data ? confidence_with_prior(node, at(job.priors, i, j), job.frame, x, y) : photometric_of(node);
-  at(job.factors, i, j) = {is_masked(nearest(job.frame.colours, x, y)) ? 0.f : photometric,
-                           geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.reprojection_sigma),
-                           smoothness_confidence(job, i, j)};
+  const auto normal_at = [&](int column, int row) { return at(job.normals, column, row); };
+  at(job.factors, i, j) = {is_masked(nearest(job.frame.colours, x, y)) ? 0.f : share_of(node.photometric),
+      geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.matching.reprojection_sigma),
+      smoothness_confidence(normal_at(i, j), normal_at, job.extent, i, j, 2, job.matching.normal_sigma)};
 }
 
 ELASTICMVS_FUNCTION void run(const EvaluatePlanesJob& job, int i, int j) {
@@ -102,7 +86,7 @@ ELASTICMVS_FUNCTION void run(const EvaluatePlanesJob& job, int i, int j) {
   evaluate_hypothesis(views, window, job.frame, job.matching, node.plane, INFINITY, count);
   const float cells_per_w = typical_parallax(job.frame, window.x, window.y, node.plane.w) * job.frame.texels.per_step;
   const float information = measure(views, window, job.frame, 0.f).information;
-  node = node_of(node.plane, photometric_confidence(views, window, job.frame, information, cells_per_w), 0.f);
+  node.photometric = byte_of(photometric_confidence(views, window, job.frame, information, cells_per_w));
   for (int s = 0; s < count; ++s) job.costs[size_t(j * job.nodes.width + i) * count + s] = views.photometric[s];
 }
 

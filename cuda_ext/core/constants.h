@@ -1,14 +1,20 @@
 // The constants that Python needs too. elasticmvs.native._cpu exports them by name, in CONSTANTS.
 #pragma once
 
+#include "cues.h"
+
 namespace elasticmvs {
 
 // Layout.
 constexpr int kMaxSources = 16;         // keeps a job under CUDA's 4 KB of kernel arguments
 constexpr int kMaxHypotheses = 16;      // each of K_p and K_r
 constexpr int kTexelsPerGrey = 128;     // 15 bits keep the faint texture that averaging uncovers
-constexpr int kFullConfidence = 65535;  // a node's c_pho of 1
-constexpr int kFilled = 39321;          // c_pho 0.6. In both of a node's confidences, it marks Origin::Filled
+constexpr int kFullShare = 255;         // a node's byte for a share of 1
+constexpr int kEvidenceSide = 16;       // blocks along each side of a view, of which each gives the shared planes a point
+constexpr int kEvidenceFields = 5;      // floats per such point
+constexpr int kPriorHypotheses = 12;    // per site of the planar prior
+
+constexpr float kDepthTolerance = 0.01f;  // share of the depth within which it is right, for the learned models
 
 // The window's weights: window.h.
 constexpr int kSamples = 32;                    // per window
@@ -45,7 +51,7 @@ constexpr float kBestViewShift = 0.4f;     // share moved from the second source
 #define ELASTICMVS_FOR_EACH_CONSTANT(X)                                                                          \
   X(kMaxSources)                                                                                                 \
   X(kMaxHypotheses)                                                                                              \
-  X(kTexelsPerGrey) X(kFullConfidence) X(kFilled) X(kSamples) X(kDistanceFalloff) X(kWindowEmbeddingFalloff)     \
+  X(kTexelsPerGrey) X(kFullShare) X(kEvidenceSide) X(kEvidenceFields) X(kPriorHypotheses) X(kDepthTolerance) X(kNodeCues) X(kNodeUnits) X(kPixelCues) X(kPixelUnits) X(kPlaneCues) X(kPlaneUnits) X(kSamples) X(kDistanceFalloff) X(kWindowEmbeddingFalloff)     \
       X(kTextureSigmaShare) X(kMismatchSigmaGain) X(kMixedWindowFalloff) X(kMinResolutionRatio) X(kSpreadWeight) \
           X(kHalfSpread) X(kUnseenCost) X(kMaxForeshortening) X(kExcessFalloff) X(kMismatchFalloff)              \
               X(kOffCentreFalloff) X(kHalfInformation) X(kRampDiscount) X(kBestViewShift)

@@ -1,11 +1,10 @@
-// Fusion, one view at a time: check consistency, filter outliers, and deduplicate. A neighbour view is consistent with
+// Fusion, one view at a time: check consistency, and deduplicate. A neighbour view is consistent with
 // a point if their depths are close and the forward-backward reprojection error e is small. With confidences c:
 //
 //   support = c_own + sum over consistent views of c exp(-kErrorFalloff e^2)
 //                   - kFreeSpaceWeight sum over views that see through the point of c min(scale^2, 1)
 #pragma once
 
-#include "affinity.h"
 #include "sources.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
@@ -13,15 +12,6 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 constexpr float kFreeSpaceMargin = 0.02f;  // share of the depth; a view that sees farther past a point contradicts it
 constexpr float kFreeSpaceWeight = 3.f;    // weight of such a view, against 1 for a consistent one
 constexpr float kErrorFalloff = 0.8f;      // of a view's support, per squared pixel of reprojection error
-
-// Outlier filters.
-constexpr int kFringeWidth = 6;              // pixels; a window reaches no farther
-constexpr float kMinFringeContrast = 50.f;   // colour levels between the empty region and the surface
-constexpr float kPlainShare = 0.25f;         // of that difference, which the region may vary by
-constexpr float kFringeShare = 0.6f;         // of it, under which a pixel is tinted by the region
-constexpr int kSpeckleStep = 5;              // pixels between the samples of a point's surroundings
-constexpr float kSpeckleConfidence = 0.45f;  // confidence at which an isolated point is kept
-constexpr float kDensityBonus = 0.5f;        // confidence added where all the surroundings have depth
 
 // kLanes pixels of a row. Lanes past the row's end repeat its last pixel.
 struct Span {
@@ -115,45 +105,6 @@ ELASTICMVS_FUNCTION void run(const CheckConsistencyJob& job, int span_index, int
   kept = if_less(float(thresholds.min_views) - 0.5f, views, kept, 0.f);
   kept = if_less(support - violations * kFreeSpaceWeight, thresholds.min_support, 0.f, kept);
   span.write(job.consistent, if_less(widest, square(thresholds.min_sine), 0.f, kept));
-}
-
-// A window on the sky beside a roof matches the roof's edge, and does so in every view. Such a pixel has the colour
-// of a plain, empty region on one side, and another colour on the other.
-ELASTICMVS_INLINE bool is_fringe(const FilterOutliersJob& job, int i, int j, int di, int dj) {
-  const auto column = [&](int steps) { return clamp(i + steps * di, 0, job.depth.width - 1); };
-  const auto row = [&](int steps) { return clamp(j + steps * dj, 0, job.depth.height - 1); };
-  const auto colour = [&](int steps) { return at(job.colours, column(steps), row(steps)); };
-  for (int steps = kFringeWidth; steps <= 2 * kFringeWidth; steps += kFringeWidth / 2)
-    if (at(job.depth, column(steps), row(steps)) > 0) return false;
-  const Colour region = colour(kFringeWidth);
-  float edge = 0;
-  for (int steps = 1; steps <= kFringeWidth; ++steps) edge = greater(edge, colour_distance(region, colour(-steps)));
-  const float own = colour_distance(region, colour(0));
-  // A textured surface has pale pixels of its own, which the region does not reach.
-  const float variation =
-      greater(colour_distance(region, colour(1)), colour_distance(region, colour(2 * kFringeWidth)));
-  return edge > kMinFringeContrast && variation < kPlainShare * edge && own < kFringeShare * edge;
-}
-
-// Chance matches have low confidence and are isolated. A real surface of so little confidence is wide.
-ELASTICMVS_INLINE bool is_speckle(const FilterOutliersJob& job, int i, int j) {
-  const float confidence = at(job.confidence, i, j);
-  if (confidence >= kSpeckleConfidence) return false;
-  int filled = 0;
-  for (int dj = -2; dj <= 2; ++dj)
-    for (int di = -2; di <= 2; ++di)
-      filled += at(job.depth, clamp(i + kSpeckleStep * di, 0, job.depth.width - 1),
-                   clamp(j + kSpeckleStep * dj, 0, job.depth.height - 1)) > 0;
-  return confidence + kDensityBonus * float(filled) / 25.f < kSpeckleConfidence;
-}
-
-ELASTICMVS_FUNCTION void run(const FilterOutliersJob& job, int i, int j) {
-  float depth = at(job.depth, i, j);
-  if (depth > 0 && is_speckle(job, i, j)) depth = 0;
-  for (int dj = -1; dj <= 1 && depth > 0; ++dj)
-    for (int di = -1; di <= 1; ++di)
-      if ((di || dj) && is_fringe(job, i, j, di, dj)) depth = 0;
-  at(job.filtered, i, j) = depth;
 }
 
 // Slope of the inverse depth along one axis: the gentler side, since the other may cross an edge.

@@ -9,20 +9,16 @@ constexpr float kMaxTilt = 12.f;  // tangent of the angle to the image plane: 85
 
 ELASTICMVS_INLINE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 
-ELASTICMVS_INLINE float photometric_of(const Node& node) { return float(node.photometric) * (1.f / kFullConfidence); }
-ELASTICMVS_INLINE float best_photometric_of(const Node& node) {
-  return float(node.best_photometric) * (1.f / kFullConfidence);
+ELASTICMVS_INLINE Vec3 operator+(Vec3 a, Vec3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+ELASTICMVS_INLINE Vec3 operator*(Vec3 a, float scale) { return {a.x * scale, a.y * scale, a.z * scale}; }
+ELASTICMVS_INLINE float length(Vec3 a) { return sqrtf(dot(a, a)); }
+ELASTICMVS_INLINE Vec3 cross(Vec3 a, Vec3 b) {
+  return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
 
-// A node's 16 bytes have no bit to spare, so the origin is a pair of confidences that a match all but never gives.
-ELASTICMVS_INLINE Origin origin_of(const Node& node) {
-  return node.photometric == kFilled && node.best_photometric == kFilled ? Origin::Filled : Origin::Matched;
-}
-
-ELASTICMVS_INLINE Node node_of(Plane plane, float photometric, float best_photometric) {
-  const auto word = [](float share) { return uint16_t(clamp(share, 0.f, 1.f) * kFullConfidence + 0.5f); };
-  return {plane, word(photometric), word(best_photometric)};
-}
+// From and to a node's bytes.
+ELASTICMVS_INLINE float share_of(uint8_t byte) { return float(byte) * (1.f / kFullShare); }
+ELASTICMVS_INLINE uint8_t byte_of(float share) { return uint8_t(clamp(share, 0.f, 1.f) * kFullShare + 0.5f); }
 
 // The same plane, described from a pixel (dx, dy) away.
 ELASTICMVS_INLINE Plane moved(Plane plane, float dx, float dy) {
@@ -44,11 +40,23 @@ ELASTICMVS_INLINE bool is_allowed(Plane plane, const Frame& frame) {
   return (plane.w >= frame.w_far) & (plane.w <= frame.w_near) & (tilt <= square(kMaxTilt * plane.w));
 }
 
+// It reaches depth 1.
+ELASTICMVS_INLINE Vec3 ray_at(const Pinhole& camera, float x, float y) {
+  return {(x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy, 1.f};
+}
+
+// From a plane as a node at this pixel holds it to m, where w = m . ray; and back.
+ELASTICMVS_INLINE Vec3 vector_of(Plane plane, const Pinhole& camera, float x, float y) {
+  return {plane.slope_x * camera.fx, plane.slope_y * camera.fy, moved(plane, camera.cx - x, camera.cy - y).w};
+}
+ELASTICMVS_INLINE Plane plane_at(Vec3 m, const Pinhole& camera, float x, float y) {
+  return {dot(m, ray_at(camera, x, y)), m.x / camera.fx, m.y / camera.fy};
+}
+
 // Unit normal in the camera's frame, facing the camera.
 ELASTICMVS_INLINE Vec3 normal_of(Plane plane, const Pinhole& camera, float x, float y) {
-  const Vec3 away{plane.slope_x * camera.fx, plane.slope_y * camera.fy, moved(plane, camera.cx - x, camera.cy - y).w};
-  const float scale = -1.f / sqrtf(dot(away, away));
-  return {away.x * scale, away.y * scale, away.z * scale};
+  const Vec3 away = vector_of(plane, camera, x, y);
+  return away * (-1.f / length(away));
 }
 
 template <class T>
@@ -66,6 +74,17 @@ template <class Entry>
 ELASTICMVS_INLINE ImagePoint<Lanes> transfer_point(const Transfer<Entry>& transfer, ImagePoint<Lanes> point) {
   const Lanes scale = Lanes(1.f) / apply(transfer.row[2], point);
   return {apply(transfer.row[0], point) * scale, apply(transfer.row[1], point) * scale, point.w * scale};
+}
+
+// Through the transfer of source s alone.
+template <class T>
+ELASTICMVS_INLINE ImagePoint<T> transfer_point(const Transfer<PerSource>& transfer, int s, ImagePoint<T> point) {
+  const auto row = [&](int r) {
+    const auto& terms = transfer.row[r];
+    return point.x * terms[0][s] + point.y * terms[1][s] + point.w * terms[3][s] + terms[2][s];
+  };
+  const T scale = T(1.f) / row(2);
+  return {row(0) * scale, row(1) * scale, point.w * scale};
 }
 
 // Along the epipolar line, in pixels per unit of inverse depth.

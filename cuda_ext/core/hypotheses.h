@@ -8,10 +8,7 @@
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kMinSeparation = 0.25f;       // cells; closer planes count as one hypothesis
-constexpr float kRankEmbeddingFalloff = 4.f;  // of an anchor's rank, per squared embedding distance
-constexpr float kMinAnchorRank = 0.1f;        // from 0 to 1; lower anchors are not tried
-constexpr float kMinPriorStrength = 0.05f;    // from 0 to 1; a weaker prior's plane is not tried
-constexpr int kFirstAnchorTurn = 6;           // hypotheses from nearby nodes before the first from an anchor
+constexpr int kFirstPartTurn = 6;  // hypotheses from nearby nodes before the first from anywhere in the part
 
 // The node under update, with the scales that turn its plane's differences into image cells.
 struct Site {
@@ -48,60 +45,47 @@ struct PropagatedPlane {
   bool found;
 };
 
-// An integer that sorts by a rank from 0 to 1, and keeps a label under 256 in its low byte.
-ELASTICMVS_INLINE int ranked(float rank, int label) { return int(clamp(rank, 0.f, 1.f) * 65536.f) << 8 | label; }
-
 // Ring 0 is the adjacent node. Each further ring is the most confident of four nodes, ever farther along the ray.
-// Which one that is cannot be predicted, so it is chosen without a branch.
+// Which one that is cannot be predicted, so its distance rides in the low byte of its rank.
 ELASTICMVS_INLINE PropagatedPlane along_ray(const SweepJob& job, const Site& site, int side, int ring) {
   const int sign = side & 1 ? -1 : 1, di = side & 2 ? 0 : sign, dj = side & 2 ? sign : 0;
   int best = -1;
   for (int n = 0, distance = ring ? (1 << (2 * ring - 1)) + 1 : 1; n < (ring ? 4 : 1); ++n, distance += 1 << ring) {
     const int i = site.i + di * distance, j = site.j + dj * distance;
     if (!contains(job.nodes, i, j)) continue;
-    const Node& node = at(job.nodes, i, j);
-    best = greater(best, ranked(greater(photometric_of(node), best_photometric_of(node)), distance));
+    best = greater(best, at(job.nodes, i, j).confidence << 8 | distance);
   }
   if (best < 0) return {};
   const int i = site.i + di * (best & 255), j = site.j + dj * (best & 255);
   return {at(job.nodes, i, j).plane, float(i) * job.nodes.step, float(j) * job.nodes.step, true};
 }
 
-// The most confident anchor of the node's part, among a few drawn at growing distances.
+// The node of the highest confidence c within the part, among a few of the other colour drawn at growing distances.
 ELASTICMVS_INLINE PropagatedPlane from_part(const SweepJob& job, const Site& site, Random& random) {
-  constexpr int kMaxDraws = 8;
-  const Anchor* drawn[kMaxDraws];
-  const float image_size = float(greater(job.anchors.width, job.anchors.height)) * job.anchors.step;
-  int best = 0, draw = 0;
-  for (float reach = 2.f * job.anchors.step; reach < image_size && draw < kMaxDraws; reach *= 3.f, ++draw) {
-    const float x = site.x + random.symmetric() * reach, y = site.y + random.symmetric() * reach;
-    const Anchor& anchor = *(drawn[draw] = &nearest(job.anchors, x, y));
-    const float rank = anchor.weight *
-                       falloff(embedding_distance(site.appearance.embedding, anchor.embedding) * kRankEmbeddingFalloff);
-    best = greater(best, ranked(rank, draw));
+  const Map<Node>& nodes = job.nodes;
+  PropagatedPlane best{};
+  int highest = at(nodes, site.i, site.j).confidence;
+  for (float reach = 4.f; reach < float(greater(nodes.width, nodes.height)); reach *= 2.f) {
+    const int di = int(random.symmetric() * reach), dj = int(random.symmetric() * reach);
+    const int i = site.i + di + ((di + dj + 1) & 1), j = site.j + dj;
+    if (!contains(nodes, i, j) || at(nodes, i, j).confidence <= highest) continue;
+    const float x = float(i) * nodes.step, y = float(j) * nodes.step;
+    if (is_in_part(job.frame, site.appearance.embedding, nearest(job.frame.embedding, x, y)))
+      highest = at(nodes, i, j).confidence, best = {at(nodes, i, j).plane, x, y, true};
   }
-  if (best < ranked(kMinAnchorRank, 0)) return {};
-  const Anchor& anchor = *drawn[best & 255];
-  return {{anchor.w, anchor.slope_x, anchor.slope_y}, anchor.x, anchor.y, true};
+  return best;
 }
 
-// The plane that a source holds where it sees the node's point, turned into the reference's terms.
+// The plane that a source holds where it sees the node's point.
 ELASTICMVS_INLINE Plane from_source(const Sources& sources, int s, const Site& site, float w) {
-  const auto& row = sources.link.there.row;
-  const auto at_infinity = [&](int r) { return row[r][0][s] * site.x + row[r][1][s] * site.y + row[r][2][s]; };
-  const float scale = 1.f / (at_infinity(2) + row[2][3][s] * w);
+  const ImagePoint<float> there = transfer_point(sources.link.there, s, ImagePoint<float>{site.x, site.y, w});
   const Map<const Node>& nodes = sources.nodes[s];
-  const int i = nearest_column(nodes, (at_infinity(0) + row[0][3][s] * w) * scale);
-  const int j = nearest_row(nodes, (at_infinity(1) + row[1][3][s] * w) * scale);
-  const Plane theirs = moved(at(nodes, i, j).plane, -float(i) * nodes.step, -float(j) * nodes.step);
-  const Vec3 terms{theirs.slope_x, theirs.slope_y, theirs.w};
-  const auto column = [&](int c) { return dot(terms, {row[0][c][s], row[1][c][s], row[2][c][s]}); };
-  const float stretch = 1.f / (1.f - column(3));
-  return moved({column(2) * stretch, column(0) * stretch, column(1) * stretch}, site.x, site.y);
+  const int i = nearest_column(nodes, there.x), j = nearest_row(nodes, there.y);
+  return plane_in_reference(sources, s, at(nodes, i, j).plane, float(i) * nodes.step, float(j) * nodes.step, site.x, site.y);
 }
 
 ELASTICMVS_INLINE void propagate(Hypotheses& hypotheses, const SweepJob& job, const Site& site, Random& random) {
-  if (job.priors.data && at(job.priors, site.i, site.j).strength > kMinPriorStrength)
+  if (job.priors.data)
     hypotheses.add(at(job.priors, site.i, site.j).plane, site, job);
   const Sources& sources = job.frame.sources;
   if (sources.nodes[0].data && !job.edges_only)
@@ -109,7 +93,7 @@ ELASTICMVS_INLINE void propagate(Hypotheses& hypotheses, const SweepJob& job, co
                    job);
   const int count = job.matching.propagated, first_side = random.unit() < 0.5f ? 0 : 2;
   for (int turn = 0; turn < (site.confident ? lesser(count, 4) : count); ++turn) {
-    const bool far = job.anchors.data && turn >= kFirstAnchorTurn;
+    const bool far = job.frame.embedding.data && turn >= kFirstPartTurn;
     const PropagatedPlane propagated =
         far ? from_part(job, site, random) : along_ray(job, site, turn + first_side, turn / 4);
     if (propagated.found)
@@ -143,7 +127,7 @@ ELASTICMVS_INLINE Plane perturb(Plane plane, int turn, const SweepJob& job, Rand
 
 ELASTICMVS_FUNCTION void run(const InitialiseJob& job, int i, int j) {
   Random random(job.seed, i, j);
-  at(job.nodes, i, j) = {random_plane(job.frame, 1.f, random), 0, 0};
+  at(job.nodes, i, j) = {random_plane(job.frame, 1.f, random)};
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

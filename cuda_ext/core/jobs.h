@@ -6,7 +6,8 @@
 //   cell    a pixel of the current pyramid level. A depth "in cells" is a disparity in the typical source view.
 //   w       inverse depth.
 //   node    a grid point that holds a plane hypothesis.
-//   part    the pixels whose embeddings are close: one physical surface.
+//   site    a point of the coarser grid that the planar prior is fitted on.
+//   part    the pixels whose embeddings lie within eta of a pixel's: one physical surface.
 //   c_pho, c_geo, c_smo   photometric, geometric and smoothness confidence, each from 0 to 1.
 //
 // Methods cited:
@@ -34,14 +35,14 @@ struct Plane {
   float w, slope_x, slope_y;
 };
 
+// The bytes are shares, times kFullShare.
 struct alignas(16) Node {
   Plane plane;
-  uint16_t photometric;       // c_pho times kFullConfidence
-  uint16_t best_photometric;  // the highest of this plane at any level so far, from windows within one part
+  uint8_t photometric;  // c_pho
+  uint8_t confidence;   // c_pho c_geo c_smo
+  uint8_t probability;  // that its depth is right; 0 until it is judged
+  uint8_t prior;        // the probability of the planar prior that it rests on; 0 for a match
 };
-
-// Where a node's plane comes from: a match, or the fit of a plain segment in stereo/facets or stereo/rounds.
-enum class Origin { Matched, Filled };
 
 // The inverse depth that a node's window measures, at the centroid of its texture.
 struct alignas(16) Measurement {
@@ -63,22 +64,35 @@ struct Embedding {
   uint32_t halves[2];
 };
 
-// The most confident node of a block. Anchors support the planar prior, and propagate over long distances.
-struct alignas(16) Anchor {
-  float x, y, w;
-  float weight;  // from c_pho * c_geo; 0 at a part's edge
-  Embedding embedding;
-  float slope_x, slope_y;
-};
-
-// The planar prior at one pixel: the plane fitted to the anchors of its part.
+// The planar prior at one pixel.
 struct alignas(16) PlanePrior {
   Plane plane;
-  float strength;  // from 0 to 1: many confident anchors lie on it, and they enclose the pixel
+  float probability;  // that the plane holds the pixel's depth
+  float variance;     // of its w, if it does
+  float rival;        // the probability of the best plane that lies elsewhere
+  float no_surface;   // the probability that nothing lies within the depth range
+  float unused;
 };
 
 struct Vec3 {
   float x, y, z;
+};
+
+// A plane w = m . (u, v, 1) over normalised image coordinates.
+struct alignas(16) SharedPlane {
+  Vec3 m;
+  float share;  // of the sampled points that lie on it
+};
+
+// A learned model: see model.h.
+struct Model {
+  const float* weights;
+  float* cues;  // receives the inputs, for training; may be null
+};
+
+struct Decision {
+  float probability;  // that the depth is right
+  float inferred;     // 1 where it rests on the planar prior, and else 0
 };
 
 struct Pinhole {
@@ -114,6 +128,7 @@ struct Sources {
 struct Frame {
   Pinhole camera;
   float w_far, w_near;
+  float part_radius_squared;  // eta^2
   Map<const Texel> texels;
   Map<const Colour> colours;
   Map<const Embedding> embedding;  // of the same size; may have no data
@@ -122,7 +137,7 @@ struct Frame {
 
 // Documented in elasticmvs/stereo/options.py.
 struct Matching {
-  float noise, colour_sigma, geometric_weight, smoothness;
+  float noise, colour_sigma, geometric_weight, smoothness, reprojection_sigma, normal_sigma;
   int propagated, perturbed;
 };
 
@@ -155,7 +170,6 @@ struct SweepJob {
   bool edges_only;  // update only nodes at colour edges whose neighbours hold other planes
   Map<Node> nodes;
   Map<Measurement> measurements;  // this and the rest may have no data
-  Map<const Anchor> anchors;
   Map<const PlanePrior> priors;
   float* origins;  // (height, width, 2 K_p): the pixels that each node's hypotheses came from
 };
@@ -175,27 +189,65 @@ struct UpsampleEmbeddingJob {
   Map<Embedding> embedding;
 };
 
-struct SelectAnchorsJob {
-  Extent extent;
+struct SampleEvidenceJob {
+  Extent extent;  // blocks, and views
   Frame frame;
+  uint32_t seed;
   Map<const Node> nodes;
-  Map<Anchor> anchors;
+  Map<float> evidence;  // (kEvidenceFields, points)
+};
+
+struct FitSharedPlanesJob {
+  Extent extent;
+  uint32_t seed;
+  Map<const float> evidence;
+  Map<SharedPlane> planes;
+};
+
+struct DistinctPlanesJob {
+  Extent extent;
+  Map<const SharedPlane> fitted;
+  Map<SharedPlane> planes;  // with a share of 0 for those that repeat another
 };
 
 struct FitPriorJob {
   Extent extent;
   Frame frame;
   uint32_t seed;
-  Map<const Anchor> anchors;
-  Map<PlanePrior> fits;  // each at its anchor's position
+  Model model;
+  Map<const Node> nodes;
+  Map<const float> evidence;
+  Map<const SharedPlane> shared;
+  Map<const PlanePrior> earlier, source_priors[kMaxSources];  // from the pass before; no data in the first
+  Map<PlanePrior> priors;
+  float* tried;  // (height, width, kPriorHypotheses): receives their w, or NaN, for training; may be null
 };
 
 struct InterpolatePriorJob {
   Extent extent;
   Frame frame;
-  Map<const Anchor> anchors;
-  Map<const PlanePrior> fits;
+  Map<const PlanePrior> sites;
   Map<PlanePrior> priors;
+};
+
+struct JudgeNodesJob {
+  Extent extent;
+  Frame frame;
+  Matching matching;
+  Model model;
+  Map<const Node> nodes;
+  Map<const PlanePrior> priors;  // may have no data
+  Map<Node> judged;
+};
+
+struct JudgePixelsJob {
+  Extent extent;
+  Frame frame;
+  Model model;
+  float cell;  // pixels; of the level that the nodes were judged on
+  Map<const Node> nodes;
+  Map<const Vec3> factors;
+  Map<Decision> decisions;
 };
 
 // Where a source sees a point, and the inverse of that position's covariance. All zeros if it does not.
@@ -255,9 +307,8 @@ struct SurfaceJob {
 struct ConfidenceJob {
   Extent extent;
   Frame frame;
-  float reprojection_sigma, normal_sigma;
+  Matching matching;
   Map<const Node> nodes;
-  Map<const PlanePrior> priors;  // may have no data
   Map<const Vec3> normals;
   Map<Vec3> factors;  // c_pho, c_geo, c_smo
 };
@@ -289,13 +340,6 @@ struct CheckConsistencyJob {
   Map<float> consistent;
 };
 
-struct FilterOutliersJob {
-  Extent extent;
-  Map<const Colour> colours;
-  Map<const float> depth, confidence;
-  Map<float> filtered;
-};
-
 struct DeduplicateJob {
   Extent extent;
   ConsistencyThresholds thresholds;
@@ -307,8 +351,8 @@ struct DeduplicateJob {
 // clang-format off
 #define ELASTICMVS_FOR_EACH_JOB(X)                                                                            \
   X(InitialiseJob) X(UpsamplePlanesJob) X(SweepJob) X(RefinePlanesJob) X(EvaluatePlanesJob)                   \
-  X(ConfidenceJob) X(UpsampleEmbeddingJob) X(SelectAnchorsJob) X(FitPriorJob) X(InterpolatePriorJob)          \
-  X(TrackJob) X(ConvolveJob) X(CheckConsistencyJob) X(FilterOutliersJob) X(DeduplicateJob) X(SurfaceJob)
+  X(ConfidenceJob) X(UpsampleEmbeddingJob) X(SampleEvidenceJob) X(FitSharedPlanesJob) X(DistinctPlanesJob) X(JudgeNodesJob) X(JudgePixelsJob) X(FitPriorJob) X(InterpolatePriorJob)          \
+  X(TrackJob) X(ConvolveJob) X(CheckConsistencyJob) X(DeduplicateJob) X(SurfaceJob)
 // clang-format on
 
 }  // namespace elasticmvs

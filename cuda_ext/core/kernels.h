@@ -3,6 +3,7 @@
 
 #include "confidence.h"
 #include "convolution.h"
+#include "decision.h"
 #include "fusion.h"
 #include "prior.h"
 #include "propagation.h"

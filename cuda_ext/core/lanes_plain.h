@@ -89,6 +89,11 @@ ELASTICMVS_INLINE Words truncate(Lanes a) {
 ELASTICMVS_INLINE Lanes to_float(Words a) {
   ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_AS(Floats, float, ELASTICMVS_OF(a)));
 }
+ELASTICMVS_INLINE Words bits_of(Lanes a) {
+  Words bits;
+  memcpy(&bits, &a, sizeof bits);
+  return bits;
+}
 ELASTICMVS_INLINE Words cell_index(Words i, Words j, int width) {
   ELASTICMVS_LANEWISE(Words, ELASTICMVS_OF(j) * width + ELASTICMVS_OF(i));
 }

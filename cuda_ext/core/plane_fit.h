@@ -11,7 +11,7 @@ ELASTICMVS_INLINE void gather_records(const Record* records, Words index, Lanes*
   int32_t cells[kLanes];
   store(cells, index);
   keep_in_memory(cells);
-  load_records([&](int lane) { return &records[cells[lane]].x; }, fields);
+  load_records([&](int lane) { return reinterpret_cast<const float*>(records + cells[lane]); }, fields);
 }
 
 // Sums of the weights times 1, dx, dy, and so on.

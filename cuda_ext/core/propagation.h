@@ -2,11 +2,11 @@
 // It keeps the hypothesis of least energy:
 //
 //   energy     = (cost + kCostFloor) (1 + prior + smoothness)
-//   prior      = kPriorWeight strength min(d_prior / kPriorTruncation, 1)
+//   prior      = kPriorWeight (P_prior - P_node) min(|w - w_prior| / (kDepthTolerance w_prior), 1)
 //   smoothness = Matching::smoothness times the mean over the four adjacent nodes q of affinity_q min(d_q / 2, 1)
 //
 // cost is that of cost.h, d is a distance between planes in cells, and the affinity falls with the distance in colour
-// and in embedding. The terms multiply the cost, so a close match outweighs them.
+// and in embedding. P are the learned probabilities of the prior and of the node's own match.
 #pragma once
 
 #include "confidence.h"
@@ -22,29 +22,19 @@ constexpr float kCostFloor = 0.05f;          // 1 - NCC; lets the regulariser ac
 constexpr float kEdgeContrast = 12.f;        // colour levels across a pixel that make an edge
 constexpr float kNeighbourColourSigma = 30.f;      // colour levels, summed over the channels
 constexpr float kNeighbourEmbeddingFalloff = 3.f;  // per squared embedding distance
-constexpr float kPriorWeight = 0.7f;               // share of the energy added far off a prior of full strength
-constexpr float kPriorTruncation = 1.5f;           // cells off the prior at which that share is reached
-
-// Inherited matches. Texture too faint for full size shows at a coarser level, whose window is wider. If that window
-// lay within one part, the node keeps its c_pho, as best_photometric, for as long as it keeps its plane.
-constexpr float kInheritedShare = 0.97f;     // share kept through a sweep
-constexpr float kMaxAboveNeighbours = 1.1f;  // ratio to the mean of the nodes around
-constexpr float kMovedFalloff = 0.5f;        // per squared cell that the plane moves
-constexpr float kPlainGrey = 3.f;            // grey levels of standard deviation; a more textured window inherits less
-constexpr float kMismatchPlainGrey = 15.f;   // grey levels added to that at a scale_mismatch of 1
-constexpr float kWindowRadius = 6.f;         // cells
-constexpr float kSamePart = 0.1f;            // squared embedding distance within that radius that costs nothing
-constexpr float kOtherPartFalloff = 5.f;     // per squared embedding distance beyond that
-constexpr float kNoiseOffCentre = 2.f;       // squared cells; noise alone puts a window's texture so far to one side
-constexpr float kSidewaysFalloff = 0.2f;     // per squared cell beyond that
+constexpr float kPriorWeight = 10.f;  // share of the energy added far off a prior of probability 1
 
 // The prior and smoothness terms of the energy.
 struct Regulariser {
   float w[4], weight[4];
-  PlanePrior prior;
+  float prior_w = 1.f, prior_weight = 0.f;
 
-  ELASTICMVS_INLINE Regulariser(const SweepJob& job, const Site& site)
-      : prior(job.priors.data ? at(job.priors, site.i, site.j) : PlanePrior{}) {
+  ELASTICMVS_INLINE Regulariser(const SweepJob& job, const Site& site) {
+    if (job.priors.data) {
+      const PlanePrior& prior = at(job.priors, site.i, site.j);
+      prior_w = prior.plane.w;
+      prior_weight = TUNE(PW, kPriorWeight) * (prior.probability - share_of(at(job.nodes, site.i, site.j).probability));
+    }
     for (int k = 0; k < 4; ++k) {
       const int sign = k & 1 ? -1 : 1, di = k & 2 ? 0 : sign, dj = k & 2 ? sign : 0;
       w[k] = weight[k] = 0;
@@ -62,44 +52,42 @@ struct Regulariser {
 
   ELASTICMVS_INLINE float penalty(Plane plane, const Site& site) const {
     float total =
-        kPriorWeight * prior.strength * lesser(separation(plane, prior.plane, site) * (1.f / kPriorTruncation), 1.f);
+        prior_weight * lesser(fabsf(plane.w - prior_w) / (kDepthTolerance * prior_w), 1.f);
     for (int k = 0; k < 4; ++k) total += weight[k] * lesser(0.5f * fabsf(plane.w - w[k]) * site.cells_per_w, 1.f);
     return total;
   }
 };
 
-// Chance matches are isolated, so this mean caps what is inherited. The distance is odd: the other colour's nodes.
-ELASTICMVS_INLINE float best_photometric_around(const Map<Node>& nodes, const Site& site) {
-  constexpr int kDistance = 5;
-  float total = 0, count = 1e-6f;
-  for (int side = 0; side < 4; ++side) {
-    const int offset = side & 1 ? kDistance : -kDistance;
-    const int i = site.i + (side & 2 ? 0 : offset), j = site.j + (side & 2 ? offset : 0);
-    if (contains(nodes, i, j)) total += best_photometric_of(at(nodes, i, j)), count += 1.f;
-  }
-  return total / count;
-}
-
-ELASTICMVS_INLINE float beyond(float value, float allowed) { return greater(value - allowed, 0.f); }
-
-// What a node keeps of its earlier matches on the plane `now`.
-ELASTICMVS_INLINE float inherited_photometric(const SweepJob& job, const Site& site, const Window& window, Plane now) {
-  const Node& before = at(job.nodes, site.i, site.j);
-  const float texture =
-      window.variance * square(kGreyPerTexel / (kPlainGrey + kMismatchPlainGrey * window.scale_mismatch));
-  return lesser(best_photometric_of(before), kMaxAboveNeighbours * best_photometric_around(job.nodes, site)) *
-         kInheritedShare * falloff(beyond(texture, 1.f) + square(separation(now, before.plane, site)) * kMovedFalloff);
-}
-
-// A node's best_photometric after a sweep gave it the plane `now`, of c_pho `photometric`.
-ELASTICMVS_INLINE float best_photometric(const SweepJob& job, const Site& site, const Window& window, Plane now,
-                                         float photometric) {
+// c = c_pho c_geo c_smo of a node's new plane. The adjacent nodes are of the other colour, and so are at rest.
+ELASTICMVS_INLINE float confidence_of(const SweepJob& job, const Site& site, Plane plane, float photometric) {
   const Frame& frame = job.frame;
-  if (!frame.embedding.data) return 0.f;
-  if (frame.sources.nodes[0].data) photometric = greater(photometric, inherited_photometric(job, site, window, now));
-  const float spread = embedding_spread(frame.embedding, site.x, site.y, kWindowRadius * frame.texels.step);
-  return photometric * falloff(beyond(spread, kSamePart) * kOtherPartFalloff +
-                               beyond(off_centre(window, frame), kNoiseOffCentre) * kSidewaysFalloff);
+  const auto normal_at = [&](int i, int j) {
+    return normal_of(at(job.nodes, i, j).plane, frame.camera, float(i) * job.nodes.step, float(j) * job.nodes.step);
+  };
+  const float sigma = job.matching.reprojection_sigma * frame.texels.step;
+  const float geometric = frame.sources.nodes[0].data ? geometric_confidence(frame.sources, {site.x, site.y, plane.w}, sigma) : 1.f;
+  return photometric * geometric *
+         smoothness_confidence(normal_of(plane, frame.camera, site.x, site.y), normal_at,
+                               {job.nodes.width, job.nodes.height}, site.i, site.j, 1, job.matching.normal_sigma);
+}
+
+// A node that takes an adjacent node's plane takes its probability too.
+ELASTICMVS_INLINE const Node& holder_of(const SweepJob& job, const Site& site, Plane plane) {
+  const Node* holder = &at(job.nodes, site.i, site.j);
+  float least = fabsf(holder->plane.w - plane.w);
+  for (int k = 0; k < 4 && least > 0; ++k) {
+    const int sign = k & 1 ? -1 : 1, i = site.i + (k & 2 ? 0 : sign), j = site.j + (k & 2 ? sign : 0);
+    if (!contains(job.nodes, i, j)) continue;
+    const float gap = fabsf(at(job.nodes, i, j).plane.w - plane.w);
+    if (gap < least) least = gap, holder = &at(job.nodes, i, j);
+  }
+  return *holder;
+}
+
+// With a prior, only the nodes that it is more probable than take part. Without, those that rest on one stay.
+ELASTICMVS_INLINE bool is_settled(const SweepJob& job, int i, int j) {
+  const Node& node = at(job.nodes, i, j);
+  return job.priors.data ? at(job.priors, i, j).probability <= share_of(node.probability) : node.prior > 0;
 }
 
 // Where the colour does not change, a pixel's window is that of the nodes beside it, and can add nothing.
@@ -127,9 +115,10 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
                   cells_per_w,
                   3.f * frame.texels.step,
                   appearance_at(frame, x, y),
-                  photometric_of(node) > job.sure_from};
-  if (is_masked(site.appearance.colour)) {
-    node.photometric = node.best_photometric = 0;
+                  share_of(node.photometric) > job.sure_from};
+  const bool masked = is_masked(site.appearance.colour);
+  if (masked) node = {node.plane};
+  if (masked || is_settled(job, i, j)) {
     if (job.measurements.data) at(job.measurements, i, j) = {x, y, node.plane.w, 0.f};
     return;
   }
@@ -143,6 +132,8 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
 
   Window window;
   reference_window(window, frame, matching, x, y, node.plane.w);
+  if (frame.embedding.data && !job.edges_only && frame.texels.step <= TUNE(MAXSTEP, 64) && window.variance * square(kGreyPerTexel) < square(TUNE(PLAIN, 0)))
+    reference_window(window, frame, matching, x, y, node.plane.w, TUNE(DIL, 3));
   const Regulariser regulariser(job, site);
   ViewCosts evaluated[2];
   int best = 0;
@@ -162,7 +153,14 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   const Plane chosen = evaluated[best].plane;
   const float photometric =
       photometric_confidence(evaluated[best], window, frame, measured.information, site.cells_per_w);
-  node = node_of(chosen, photometric, best_photometric(job, site, window, chosen, photometric));
+  Node updated = node.probability && !job.priors.data ? holder_of(job, site, chosen) : node;
+  if (job.priors.data && fabsf(chosen.w - regulariser.prior_w) < kDepthTolerance * regulariser.prior_w) {
+    if (fabsf(node.plane.w - chosen.w) > kDepthTolerance * chosen.w) updated.probability = 1;
+    updated.prior = byte_of(at(job.priors, i, j).probability);
+  }
+  updated.plane = chosen, updated.photometric = byte_of(photometric);
+  if (!job.edges_only) updated.confidence = byte_of(confidence_of(job, site, chosen, photometric));
+  node = updated;
   if (job.measurements.data) at(job.measurements, i, j) = measured;
 }
 

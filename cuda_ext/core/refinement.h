@@ -20,11 +20,11 @@ constexpr float kRefineEmbeddingFalloff = 3.f;  // per squared embedding distanc
 constexpr float kDepthDamping = 0.1f;           // 1 / cell^2; holds the depth at its current value
 constexpr float kSlopeDamping = 1.f;            // 1 / (cell per cell)^2; likewise for the slopes
 constexpr float kSlopeDampingPerWeight = 0.2f;  // cell^2; keeps collinear points from tipping the plane
-constexpr float kPriorInformation = 4.f;        // 1 / cell^2, of a prior at full strength
-constexpr float kPriorSpan = 50.f;              // cell^2; turns that into information on the slopes
-constexpr float kPriorFalloff = 0.5f;           // per squared cell between the plane and the prior
+constexpr float kPriorGain = 30.f;  // the measurements around a node are not independent, and this offsets it
+constexpr float kPriorSpan = 50.f;              // cell^2; turns the prior's information into that on the slopes
 
 ELASTICMVS_FUNCTION void run(const RefinePlanesJob& job, int i, int j) {
+  if (job.priors.data && !at(job.nodes, i, j).prior) return;
   const Frame& frame = job.frame;
   const Map<const Measurement>& measurements = job.measurements;
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step, cell = frame.texels.step;
@@ -39,15 +39,10 @@ ELASTICMVS_FUNCTION void run(const RefinePlanesJob& job, int i, int j) {
   const float spread = clamp(kPatternScale / sqrtf(own + 1e-6f), 1.f, kMaxPatternScale) / cells_per_node;
   PlaneSums<Lanes> points;
   for (int k = 0; k < kSamples; k += kLanes) {
-    const Words column =
-        truncate(clamp<Lanes>(mul_add(pattern(0, k), spread, float(i) + 0.5f), 0.f, float(measurements.width - 1)));
-    const Words row =
-        truncate(clamp<Lanes>(mul_add(pattern(1, k), spread, float(j) + 0.5f), 0.f, float(measurements.height - 1)));
+    const PatternSamples samples = samples_around(frame, measurements, i, j, k, spread, cells_per_node);
+    const Words cells = samples.cell;
     Lanes measured[4];
-    gather_records(measurements.data, cell_index(column, row, measurements.width), measured);
-    const Words u = truncate(lesser(to_float(column) * cells_per_node, Lanes(float(frame.colours.width - 1))));
-    const Words v = truncate(lesser(to_float(row) * cells_per_node, Lanes(float(frame.colours.height - 1))));
-    const Words cells = cell_index(u, v, frame.colours.width);
+    gather_records(measurements.data, samples.node, measured);
     Lanes dissimilarity = colour_distance(frame.colours, cells, centre.colour) * (1.f / kRefineColourSigma);
     if (frame.embedding.data)
       dissimilarity = mul_add(embedding_distance(frame.embedding.data, cells, centre.embedding),
@@ -67,7 +62,7 @@ ELASTICMVS_FUNCTION void run(const RefinePlanesJob& job, int i, int j) {
     const PlanePrior& prior = at(job.priors, i, j);
     const Plane towards{(prior.plane.w - plane.w) * cells_per_w, (prior.plane.slope_x - plane.slope_x) * slope_scale,
                         (prior.plane.slope_y - plane.slope_y) * slope_scale};
-    const float information = kPriorInformation * prior.strength * falloff(square(towards.w) * kPriorFalloff);
+    const float information = TUNE(PG, kPriorGain) * to_cells / (prior.variance + 1e-3f * to_cells);
     add_prior(sums, towards, information, information * kPriorSpan);
   }
   const Plane change = solve(sums).plane;

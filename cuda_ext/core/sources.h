@@ -26,10 +26,13 @@ ELASTICMVS_INLINE Lanes is_in_view(const Sources& sources, int first, ImagePoint
   return if_less(0.f, point.w, if_less(-1e-3f, margin, 1.f, 0.f), 0.f);
 }
 
-// Forward-backward reprojection error: from `here` to `there`, onto the source's own plane, and back. It is in pixels
-// of the coarser view.
-ELASTICMVS_INLINE Lanes reprojection_error(const Sources& sources, int first, const Link<Lanes>& link,
-                                           ImagePoint<Lanes> here, ImagePoint<Lanes> there) {
+// The sources' nodes nearest to a point of each.
+struct SourceNodes {
+  Lanes w;       // of their planes at the point
+  Lanes shares;  // their four bytes, as they lie in memory
+};
+
+ELASTICMVS_INLINE SourceNodes nodes_at(const Sources& sources, int first, ImagePoint<Lanes> there) {
   const float step = sources.nodes[0].step;
   const Lanes width = load(sources.node_columns + first), height = load(sources.node_rows + first);
   const Lanes i = to_float(truncate(clamp<Lanes>(mul_add(there.x, 1.f / step, 0.5f), 0.f, width - 1.f)));
@@ -37,9 +40,26 @@ ELASTICMVS_INLINE Lanes reprojection_error(const Sources& sources, int first, co
   int32_t column[kLanes], row[kLanes];
   store(column, truncate(i)), store(row, truncate(j));
   keep_in_memory(column), keep_in_memory(row);
-  Lanes plane[4];
-  load_records([&](int k) { return &at(sources.nodes[first + k], column[k], row[k]).plane.w; }, plane);
-  const Lanes w = plane[0] + plane[1] * (there.x - i * step) + plane[2] * (there.y - j * step);
+  Lanes fields[4];
+  load_records([&](int k) { return &at(sources.nodes[first + k], column[k], row[k]).plane.w; }, fields);
+  return {fields[0] + fields[1] * (there.x - i * step) + fields[2] * (there.y - j * step), fields[3]};
+}
+
+// A plane that source s holds at its pixel (their_x, their_y), as the reference would hold it at (x, y).
+ELASTICMVS_INLINE Plane plane_in_reference(const Sources& sources, int s, Plane plane, float their_x, float their_y,
+                                           float x, float y) {
+  const auto& row = sources.link.there.row;
+  const Vec3 terms{plane.slope_x, plane.slope_y, moved(plane, -their_x, -their_y).w};
+  const auto column = [&](int c) { return dot(terms, {row[0][c][s], row[1][c][s], row[2][c][s]}); };
+  const float stretch = 1.f / (1.f - column(3));
+  return moved({column(2) * stretch, column(0) * stretch, column(1) * stretch}, x, y);
+}
+
+// Forward-backward reprojection error: from `here` to `there`, onto the source's own plane, and back. It is in pixels
+// of the coarser view.
+ELASTICMVS_INLINE Lanes reprojection_error(const Sources& sources, int first, const Link<Lanes>& link,
+                                           ImagePoint<Lanes> here, ImagePoint<Lanes> there) {
+  const Lanes w = nodes_at(sources, first, there).w;
   const ImagePoint<Lanes> back = transfer_point(link.back, ImagePoint<Lanes>{there.x, there.y, w});
   return root(square(back.x - here.x) + square(back.y - here.y)) *
          resolution_ratio(load(sources.zoom + first) * there.w / here.w);

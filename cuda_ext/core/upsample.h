@@ -36,7 +36,9 @@ ELASTICMVS_FUNCTION void run(const UpsamplePlanesJob& job, int i, int j) {
   const auto carried = [&](int column, int row) {
     const Node& parent = at(job.coarse, column, row);
     const Plane plane = moved(parent.plane, x - float(column) * job.coarse.step, y - float(row) * job.coarse.step);
-    return Node{is_allowed(plane, frame) ? plane : parent.plane, parent.photometric, parent.best_photometric};
+    Node child = parent;
+    if (is_allowed(plane, frame)) child.plane = plane;
+    return child;
   };
   const Parents around(job.coarse, x, y);
   if (around.is_single()) return void(at(job.nodes, i, j) = carried(around.left, around.top));
@@ -55,12 +57,13 @@ ELASTICMVS_FUNCTION void run(const UpsamplePlanesJob& job, int i, int j) {
 
   const float one_cell = frame.texels.step / typical_parallax(frame, x, y, parents[leader].plane.w);
   PlaneMean mean;
-  float photometric = 0, best_photometric = 0;
+  float photometric = 0, confidence = 0, probability = 0;
   for (int k = 0; k < count; ++k)
     if (fabsf(parents[k].plane.w - parents[leader].plane.w) <= one_cell)
-      mean.add(parents[k].plane, 1.f), photometric += photometric_of(parents[k]),
-          best_photometric += best_photometric_of(parents[k]);
-  at(job.nodes, i, j) = node_of(mean.plane(), photometric / mean.weight, best_photometric / mean.weight);
+      mean.add(parents[k].plane, 1.f), photometric += share_of(parents[k].photometric),
+          confidence += share_of(parents[k].confidence), probability += share_of(parents[k].probability);
+  at(job.nodes, i, j) = {mean.plane(), byte_of(photometric / mean.weight), byte_of(confidence / mean.weight),
+                         byte_of(probability / mean.weight), parents[leader].prior};
 }
 
 ELASTICMVS_FUNCTION void run(const UpsampleEmbeddingJob& job, int i, int j) {

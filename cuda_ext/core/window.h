@@ -13,6 +13,8 @@
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kGreyPerTexel = 1.f / kTexelsPerGrey;
+constexpr float kPartDilation = 3.f;  // of the window that samples a pixel's part; a whole number
+constexpr float kNoWeight = 8.f;      // see falloff
 
 #ifdef __CUDACC__
 static __constant__ float kDevicePattern[2][kSamples] = {ELASTICMVS_PATTERN_X, ELASTICMVS_PATTERN_Y};
@@ -27,6 +29,23 @@ ELASTICMVS_INLINE Lanes pattern(int axis, int first) {
 #endif
 }
 
+// kLanes samples of the pattern, laid over a grid of nodes.
+struct PatternSamples {
+  Words node, cell;
+  Lanes dx, dy;  // pixels
+};
+
+template <class T>
+ELASTICMVS_INLINE PatternSamples samples_around(const Frame& frame, const Map<T>& nodes, int i, int j, int first,
+                                                float spread, float cells_per_node) {
+  const Words column = truncate(clamp<Lanes>(mul_add(pattern(0, first), spread, float(i) + 0.5f), 0.f, float(nodes.width - 1)));
+  const Words row = truncate(clamp<Lanes>(mul_add(pattern(1, first), spread, float(j) + 0.5f), 0.f, float(nodes.height - 1)));
+  const Words u = truncate(lesser(to_float(column) * cells_per_node, Lanes(float(frame.colours.width - 1))));
+  const Words v = truncate(lesser(to_float(row) * cells_per_node, Lanes(float(frame.colours.height - 1))));
+  return {cell_index(column, row, nodes.width), cell_index(u, v, frame.colours.width),
+          (to_float(column) - float(i)) * nodes.step, (to_float(row) - float(j)) * nodes.step};
+}
+
 // The reference's side of the NCC, computed once per node. Grey values are in texel units.
 struct alignas(64) Window {
   float dx[kSamples], dy[kSamples];  // pixels from the centre
@@ -34,13 +53,13 @@ struct alignas(64) Window {
   float grey[kSamples];              // less its mean, times the weight
   // Per pixel, times the weight, less the part that a change of gain or offset would explain.
   float gradient_x[kSamples], gradient_y[kSamples];
-  float x, y, mean, variance, noise, scale_mismatch;
+  float x, y, mean, variance, noise, scale_mismatch, dilation;
   float structure[3];            // the structure tensor: xx, xy and yy
   float texture_dx, texture_dy;  // the centroid of the gradients' energy
 };
 
 ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, const Matching& matching, float x,
-                                          float y, float w) {
+                                          float y, float w, float dilation = 1.f) {
   const Map<const Texel>& image = frame.texels;
   const float column = float(nearest_column(image, x)), row = float(nearest_row(image, y));
   const float last_column = float(image.width - 1), last_row = float(image.height - 1);
@@ -49,8 +68,8 @@ ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, co
   alignas(64) float exponents[kSamples];
   Lanes closeness = 0.f, mixed = 0.f;
   for (int k = 0; k < kSamples; k += kLanes) {
-    const Lanes u = clamp<Lanes>(pattern(0, k) + column, 0.f, last_column);
-    const Lanes v = clamp<Lanes>(pattern(1, k) + row, 0.f, last_row);
+    const Lanes u = clamp<Lanes>(mul_add(pattern(0, k), dilation, column), 0.f, last_column);
+    const Lanes v = clamp<Lanes>(mul_add(pattern(1, k), dilation, row), 0.f, last_row);
     const Words i = truncate(u), j = truncate(v), cell = cell_index(i, j, image.width);
     const Words here = gather_words(image.data, cell);
     const Words left = gather_words(image.data, cell_index(truncate(greater(u - 1.f, Lanes(0.f))), j, image.width));
@@ -62,6 +81,7 @@ ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, co
     if (frame.embedding.data) {
       const Lanes apart = embedding_distance(frame.embedding.data, cell, centre.embedding);
       exponent = mul_add(apart, kWindowEmbeddingFalloff, exponent), mixed = mixed + apart;
+      if (dilation > 1.f) exponent = if_less(frame.part_radius_squared, apart, kNoWeight, exponent);
     }
     store(exponents + k, exponent);
     const Lanes grey = bit_field<0, 16>(here);
@@ -90,7 +110,7 @@ ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, co
   float sums[4];
   sum_each(total, grey_total, gx_total, gy_total, sums);
   const float scale = 1.f / sums[0], mean_gx = sums[2] * scale, mean_gy = sums[3] * scale;
-  window.x = x, window.y = y, window.mean = sums[1] * scale;
+  window.x = x, window.y = y, window.dilation = dilation, window.mean = sums[1] * scale;
   window.noise = square(matching.noise / kGreyPerTexel);
 
   Lanes variance = 0.f, along_x = 0.f, along_y = 0.f;
@@ -121,9 +141,9 @@ ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, co
   window.texture_dx = sums[3] * per_energy, window.texture_dy = sum(at_y) * per_energy;
 }
 
-// Squared cells from the window's centre to its texture.
+// Squared steps of the pattern from the window's centre to its texture.
 ELASTICMVS_INLINE float off_centre(const Window& window, const Frame& frame) {
-  return (square(window.texture_dx) + square(window.texture_dy)) * square(frame.texels.per_step);
+  return (square(window.texture_dx) + square(window.texture_dy)) * square(frame.texels.per_step / window.dilation);
 }
 
 // The share of the window's variance that a linear ramp explains. A ramp correlates with itself at any depth.

@@ -53,6 +53,7 @@ ELASTICMVS_INLINE void sum_each(Lanes a, Lanes b, Lanes c, Lanes d, float* total
 ELASTICMVS_INLINE void store(int32_t* to, Words a) { _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), a.v); }
 ELASTICMVS_INLINE Words truncate(Lanes a) { return {_mm256_cvttps_epi32(a.v)}; }
 ELASTICMVS_INLINE Lanes to_float(Words a) { return _mm256_cvtepi32_ps(a.v); }
+ELASTICMVS_INLINE Words bits_of(Lanes a) { return {_mm256_castps_si256(a.v)}; }
 
 ELASTICMVS_INLINE Words cell_index(Words i, Words j, int width) {
   return {_mm256_add_epi32(_mm256_madd_epi16(j.v, _mm256_set1_epi32(width)), i.v)};  // sides are under 2^15

@@ -47,7 +47,6 @@ struct Methods {
     job.seed = field<uint32_t>(sweep, "seed"), job.reach = field<float>(sweep, "reach");
     job.sure_from = field<float>(sweep, "sure_from"), job.edges_only = field<bool>(sweep, "edges_only");
     job.measurements = read.template matching_grid<Measurement>(sweep.attr("measurements"), "measurements", job.nodes);
-    job.anchors = read.template optional_grid<const Anchor>(sweep.attr("anchors"), "anchors");
     job.priors = read.template matching_grid<const PlanePrior>(sweep.attr("priors"), "priors", job.nodes);
     if (const nb::object origins = sweep.attr("origins"); !origins.is_none())
       job.origins =
@@ -72,19 +71,16 @@ struct Methods {
     launch(runner, EvaluatePlanesJob{extent_of(in), views, read.matching(matching), in, out.data});
   }
 
-  static void confidence(Runner& runner, Object frame, Object scales, Object nodes, Object maps) {
+  static void confidence(Runner& runner, Object frame, Object matching, Object nodes, Object maps) {
     Reader read(runner);
     ConfidenceJob job{};
     job.nodes = read.template grid<const Node>(nodes, "nodes");
-    job.extent = extent_of(job.nodes), job.frame = read.frame(frame);
-    job.reprojection_sigma = field<float>(scales, "reprojection_sigma");
-    job.normal_sigma = field<float>(scales, "normal_sigma");
-    job.priors = read.template matching_grid<const PlanePrior>(scales.attr("priors"), "priors", job.nodes);
+    job.extent = extent_of(job.nodes), job.frame = read.geometric_frame(frame);
+    job.matching = read.matching(matching);
     const auto depth = read.template matching_array<float>(maps[0], "depth", job.nodes);
     const auto normals = read.template matching_array<Vec3>(maps[1], "normals", job.nodes);
     job.normals = read_only(normals);
     job.factors = read.template matching_array<Vec3>(maps[2], "factors", job.nodes);
-    require(job.frame.sources.nodes[0].data, "source nodes", "are missing");
     launch(runner, SurfaceJob{job.extent, job.frame.camera, job.nodes, depth, normals});
     launch(runner, job);
   }
@@ -97,18 +93,64 @@ struct Methods {
            UpsampleEmbeddingJob{extent_of(out), in, read.template grid<const Embedding>(coarse, "coarse"), out});
   }
 
-  static void fit_plane_prior(Runner& runner, Object frame, uint32_t seed, Object nodes, Object anchors, Object fits,
-                              Object priors) {
+  static void fit_shared_planes(Runner& runner, Object frame, uint32_t seed, Object nodes, Object evidence,
+                                Object fitted, Object shared) {
     Reader read(runner);
-    const Frame views = read.frame(frame);
-    require(views.embedding.data, "embedding", "is missing");
+    const Frame views = read.geometric_frame(frame);
+    const auto points = read.template evidence<float>(evidence, views);
+    const auto all = read.template array<SharedPlane>(fitted, "fitted");
+    const auto distinct = read.template matching_array<SharedPlane>(shared, "shared", all);
+    const Extent blocks{kEvidenceSide * kEvidenceSide, 1 + views.sources.count};
+    launch(runner, SampleEvidenceJob{blocks, views, seed, read.template grid<const Node>(nodes, "nodes"), points});
+    launch(runner, FitSharedPlanesJob{extent_of(all), seed, read_only(points), all});
+    launch(runner, DistinctPlanesJob{extent_of(all), read_only(all), distinct});
+  }
+
+  static void fit_plane_prior(Runner& runner, Object frame, Object model, Object fit, Object nodes, Object priors) {
+    Reader read(runner);
+    FitPriorJob job{};
+    job.frame = read.geometric_frame(frame), job.seed = field<uint32_t>(fit, "seed");
+    require(job.frame.embedding.data, "embedding", "is missing");
+    job.priors = read.template grid<PlanePrior>(priors, "priors"), job.extent = extent_of(job.priors);
+    job.model = read.model(model, kPlaneCues, kPlaneUnits, job.priors, kPriorHypotheses);
+    job.nodes = read.template grid<const Node>(nodes, "nodes");
+    job.evidence = read.template evidence<const float>(fit.attr("evidence"), job.frame);
+    job.shared = read.template array<const SharedPlane>(fit.attr("shared"), "shared");
+    const nb::list earlier(fit.attr("earlier"));
+    require(earlier.empty() || int(earlier.size()) == 1 + job.frame.sources.count, "earlier", "are not one per view");
+    if (!earlier.empty()) job.earlier = read.template matching_grid<const PlanePrior>(earlier[0], "earlier", job.priors);
+    for (size_t view = 1; view < earlier.size(); ++view)
+      job.source_priors[view - 1] = read.template grid<const PlanePrior>(earlier[view], "earlier");
+    if (const nb::object tried = fit.attr("tried"); !tried.is_none())
+      job.tried = read.template matching_array<float>(tried, "tried", job.priors, kPriorHypotheses).data;
+    launch(runner, job);
+  }
+
+  static void interpolate_prior(Runner& runner, Object frame, Object sites, Object priors) {
+    Reader read(runner);
+    const auto out = read.template grid<PlanePrior>(priors, "priors");
+    launch(runner, InterpolatePriorJob{extent_of(out), read.frame(frame),
+                                       read.template grid<const PlanePrior>(sites, "sites"), out});
+  }
+
+  static void judge_nodes(Runner& runner, Object frame, Object matching, Object model, Object nodes, nb::object priors,
+                          Object judged) {
+    Reader read(runner);
     const auto in = read.template grid<const Node>(nodes, "nodes");
-    const auto found = read.template grid<Anchor>(anchors, "anchors");
-    const auto fitted = read.template matching_grid<PlanePrior>(fits, "fits", found);
-    launch(runner, SelectAnchorsJob{extent_of(found), views, in, found});
-    launch(runner, FitPriorJob{extent_of(found), views, seed, read_only(found), fitted});
-    const auto out = read.template matching_grid<PlanePrior>(priors, "priors", in);
-    launch(runner, InterpolatePriorJob{extent_of(out), views, read_only(found), read_only(fitted), out});
+    launch(runner, JudgeNodesJob{extent_of(in), read.geometric_frame(frame), read.matching(matching),
+                                 read.model(model, kNodeCues, kNodeUnits, in), in,
+                                 read.template matching_grid<const PlanePrior>(priors, "priors", in),
+                                 read.template matching_grid<Node>(judged, "judged", in)});
+  }
+
+  static void judge_pixels(Runner& runner, Object frame, Object model, float cell, Object nodes, Object factors,
+                           Object decisions) {
+    Reader read(runner);
+    const auto in = read.template grid<const Node>(nodes, "nodes");
+    launch(runner, JudgePixelsJob{extent_of(in), read.geometric_frame(frame),
+                                  read.model(model, kPixelCues, kPixelUnits, in), cell, in,
+                                  read.template matching_array<const Vec3>(factors, "factors", in),
+                                  read.template matching_array<Decision>(decisions, "decisions", in)});
   }
 
   static void track(Runner& runner, Object frame, Object matching, Object keypoints, Object offsets, Object points,
@@ -154,14 +196,6 @@ struct Methods {
                                        read.template matching_array<const float>(confidence, "confidence", in), out});
   }
 
-  static void filter_outliers(Runner& runner, Object colours, Object depth, Object confidence, Object filtered) {
-    Reader read(runner);
-    const auto in = read.template array<const float>(depth, "depth");
-    launch(runner, FilterOutliersJob{extent_of(in), read.template matching_array<const Colour>(colours, "colours", in),
-                                     in, read.template matching_array<const float>(confidence, "confidence", in),
-                                     read.template matching_array<float>(filtered, "filtered", in)});
-  }
-
   static void deduplicate(Runner& runner, Object thresholds, Object neighbours, Object depth, Object unique) {
     Reader read(runner);
     const auto in = read.template array<const float>(depth, "depth");
@@ -181,10 +215,13 @@ void bind_jobs(nb::class_<Runner>& type) {
   type.def("confidence", &Of::confidence);
   type.def("upsample_embedding", &Of::upsample_embedding);
   type.def("fit_plane_prior", &Of::fit_plane_prior);
+  type.def("fit_shared_planes", &Of::fit_shared_planes);
+  type.def("interpolate_prior", &Of::interpolate_prior);
+  type.def("judge_nodes", &Of::judge_nodes, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  type.def("judge_pixels", &Of::judge_pixels);
   type.def("track", &Of::track);
   type.def("convolve", &Of::convolve, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   type.def("check_consistency", &Of::check_consistency);
-  type.def("filter_outliers", &Of::filter_outliers);
   type.def("deduplicate", &Of::deduplicate);
 }
 

@@ -98,6 +98,7 @@ class Reader {
     Frame frame{};
     frame.camera = pinhole(object.attr("pinhole"));
     frame.w_far = 1.f / field<float>(object, "far"), frame.w_near = 1.f / field<float>(object, "near");
+    frame.part_radius_squared = std::pow(field<float>(object, "part_radius"), 2.f);
     frame.texels = grid<const Texel>(object.attr("texels"), "texels");
     frame.colours = grid<const Colour>(object.attr("colours"), "colours");
     require_same_size(frame.texels, frame.colours, "colours");
@@ -107,6 +108,28 @@ class Reader {
     frame.sources.count = int(sources.size());
     for (int s = 0; s < kMaxSources; ++s) add_source(frame, s, sources[s < frame.sources.count ? s : 0]);
     return frame;
+  }
+
+  // One whose sources have planes.
+  Frame geometric_frame(nb::handle object) {
+    const Frame views = frame(object);
+    require(views.sources.nodes[0].data, "source nodes", "are missing");
+    return views;
+  }
+
+  template <class T>
+  Map<T> evidence(nb::handle object, const Frame& views) {
+    const Map<T> points = array<T>(object, "evidence");
+    require_same_size(points, Map<T>{nullptr, (1 + views.sources.count) * kEvidenceSide * kEvidenceSide, kEvidenceFields}, "evidence");
+    return points;
+  }
+
+  // Its cues, if they are asked for, have `records` per cell of `like`.
+  template <class Other>
+  Model model(nb::handle object, int cues, int units, const Map<Other>& like, int records = 1) {
+    const auto weights = matching_array<const float>(object.attr("weights"), "model", Map<float>{nullptr, units, cues + units + 4});
+    const nb::object wanted = object.attr("cues");
+    return {weights.data, wanted.is_none() ? nullptr : matching_array<float>(wanted, "cues", like, size_t(cues * records)).data};
   }
 
   NeighbourViews neighbours(nb::handle list) {
@@ -133,6 +156,8 @@ class Reader {
                       field<float>(object, "colour_sigma"),
                       field<float>(object, "geometric_weight"),
                       field<float>(object, "smoothness"),
+                      field<float>(object, "reprojection_sigma"),
+                      field<float>(object, "normal_sigma"),
                       field<int>(object, "propagated"),
                       field<int>(object, "perturbed")};
     require(matching.propagated >= 0 && matching.propagated <= kMaxHypotheses, "propagated", "is out of range");

@@ -1,6 +1,7 @@
-"""The command that trains the parts network or, given a task, a point decoder."""
+"""The command that trains the parts network or, given a task, the decision or a point decoder."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,24 @@ from elasticmvs.errors import require_libraries
 from elasticmvs.io.config import read_yaml
 from elasticmvs.io.progress import Progress
 from elasticmvs.run.team import joined_team
-from elasticmvs.training.options import TrainingOptions
+from elasticmvs.training.options import DecisionOptions, TrainingOptions
+
+# Per kind of options: the module that trains, and the option of `reconstruct` that takes its weights.
+TRAINERS = {
+    TrainingOptions: ("elasticmvs.training.trainer", "--parts"),
+    DecisionOptions: ("elasticmvs.training.decision", "--decision"),
+    ShapeOptions: ("elasticmvs.completion.trainer", ""),
+}
 
 
 def parser_for(defaults: Any) -> OptionsParser:
-    description = "It goes on from a checkpoint in the output folder. With --task, it trains on shapes."
-    parser, on_shapes = OptionsParser(prog="elasticmvs train", description=description), hasattr(defaults, "task")
+    description = (
+        "It goes on from a checkpoint in the output folder. With --task, it trains the decision, or on shapes."
+    )
+    parser, on_shapes = (
+        OptionsParser(prog="elasticmvs train", description=description),
+        isinstance(defaults, ShapeOptions),
+    )
     data = "Folders of clouds or meshes, or PCN; by default generated shapes." if on_shapes else "DTU, or posed scenes."
     parser.add_argument("--data", type=str, nargs="+", required=not on_shapes, help=data)
     parser.add_out()
@@ -23,23 +36,24 @@ def parser_for(defaults: Any) -> OptionsParser:
     return parser
 
 
-def names_a_task(arguments: Sequence[str]) -> bool:
+def task_in(arguments: Sequence[str]) -> object:
     parser = PlainParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--task")
     parser.add_argument("--config")
     given = parser.parse_known_args(arguments)[0]
-    return bool(given.task or (given.config and "task" in read_yaml(given.config)))
+    stored = read_yaml(given.config) if given.config else {}
+    return given.task or (stored.get("task") if isinstance(stored, dict) else None)
 
 
 def train(arguments: Sequence[str], progress: Progress) -> str:
-    kind: Any = ShapeOptions if names_a_task(arguments) else TrainingOptions
+    task = task_in(arguments)
+    kind: Any = DecisionOptions if task == "decision" else ShapeOptions if task else TrainingOptions
     given, options = parse_options(parser_for, kind, arguments)
     require_libraries("training", "train", "torch", "tensorboard")
-    from elasticmvs.completion import trainer as shapes
-    from elasticmvs.training import trainer as parts
-
+    module, option = TRAINERS[kind]
     with joined_team() as team:
-        chosen: Any = shapes if kind is ShapeOptions else parts
-        weights = chosen.train(list(map(Path, given.data or ())), Path(given.out), options, progress, team)
-    use = "" if kind is ShapeOptions else f"; use them with `elasticmvs reconstruct --parts {weights}`"
+        weights = import_module(module).train(
+            list(map(Path, given.data or ())), Path(given.out), options, progress, team
+        )
+    use = f"; use them with `elasticmvs reconstruct {option} {weights}`" if option else ""
     return f"Weights in {weights}{use}" if team.leads else ""

@@ -76,7 +76,7 @@ def score_depth(
         in_dtu = [f"depth_map_{int(view.name):04d}.pfm"] if view.name.isdecimal() else []
         if not (path := finder.find(truth, view.name + ".pfm", view.name + ".png", *in_dtu)):
             continue
-        depth = maps.depth(index) * (maps.confidence(index) >= min_confidence)
+        depth = maps.depth(index) * (maps.probability(index) >= min_confidence)
         true = read_truth(path, unit or (unit_of(truth) if path.suffix.lower() == ".png" else None), depth.shape)
         covered = (true > 0) & (depth > 0)
         errors = np.abs(depth[covered].astype(float) - true[covered])

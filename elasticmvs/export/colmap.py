@@ -39,7 +39,7 @@ def export_colmap(run: Path, out: Path) -> Path:
         cameras = [view.camera for view in maps.views]
         write_model(place / "sparse", names, cameras, columns(sample), colours_of(sample), tracks)
         for index, name in enumerate(names):
-            write_view(place, name, maps, index, options.min_confidence)
+            write_view(place, name, maps, index, options.threshold(maps.is_judged(index)))
         write_whole(place / "stereo/fusion.cfg", *(f"{name}\n".encode() for name in names))
         write_whole(place / "stereo/patch-match.cfg", *(f"{name}\n__auto__, 20\n".encode() for name in names))
         (place / "stereo/consistency_graphs").mkdir()
@@ -51,12 +51,12 @@ def fit_for_a_line(name: str) -> str:
     return re.sub(r"^[ #]|[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]", "_", name)
 
 
-def write_view(place: Path, name: str, maps: StoredMaps, index: int, min_confidence: float) -> None:
+def write_view(place: Path, name: str, maps: StoredMaps, index: int, least: float) -> None:
     write_whole(place / "images" / name, maps.path("colour", index).read_bytes())
     if maps.mask(index) is not None:
         write_whole(place / f"masks/{name}.png", maps.path("valid", index).read_bytes())
     # COLMAP's dense code uses the sparse model's principal point, but puts the pixel centres on integers.
-    depth = shifted_half_a_pixel(maps.depth(index) * (maps.confidence(index) >= min_confidence), -1)
+    depth = shifted_half_a_pixel(maps.depth(index) * (maps.probability(index) >= least), -1)
     normals = unit_length(maps.read("normal", index)[..., ::-1] - np.float32(127.5)) * (depth[..., None] > 0)
     write_colmap_map(place / f"stereo/depth_maps/{name}.geometric.bin", depth)
     write_colmap_map(place / f"stereo/normal_maps/{name}.geometric.bin", normals)

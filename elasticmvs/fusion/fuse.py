@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from elasticmvs.fusion.options import FusionOptions
@@ -36,9 +35,9 @@ class Tally:
     agreed: float
 
 
-def why_empty(tallies: Sequence[Tally], options: FusionOptions) -> str:
+def why_empty(tallies: Sequence[Tally]) -> str:
     if not any(tally.confident for tally in tallies):
-        return f"no pixel reaches the confidence {options.min_confidence:g}; the photos are plain or the cameras wrong"
+        return "no pixel reaches fusion's min_probability and min_confidence; the photos are plain or the cameras wrong"
     if not any(tally.agreed for tally in tallies):
         causes = "the cameras only rotate or are wrong, the depth range misses the scene, or fusion is too strict"
         return f"the views agree on no point: {causes}"
@@ -55,9 +54,9 @@ def neighbours_of(sources: Sequence[Sequence[int]]) -> list[list[int]]:
 
 
 def confident_view(
-    number: int, camera: Camera, depth: Array, confidence: Array, options: FusionOptions, backend: Backend
+    number: int, camera: Camera, depth: Array, confidence: Array, least: float, backend: Backend
 ) -> FusionView:
-    confident = np.where(confidence >= options.min_confidence, depth, np.float32(0))
+    confident = np.where(confidence >= least, depth, np.float32(0))
     return FusionView(number, camera, backend.upload(confident), backend.upload(confidence))
 
 
@@ -72,15 +71,13 @@ def linked(view: FusionView, other: FusionView) -> NeighbourView:
 
 
 def check_consistency(
-    view: FusionView, image: Array, neighbours: Sequence[FusionView], options: FusionOptions, backend: Backend
+    view: FusionView, neighbours: Sequence[FusionView], options: FusionOptions, backend: Backend
 ) -> ConsistentDepth:
-    """The mean depth of the views that agree, without fringes and speckles. `image` is the view's photo, in BGR."""
+    """The mean depth of the views that agree."""
     options = replace(options, min_views=min(options.min_views, len(neighbours) + 1))
     links, size = [linked(view, other) for other in neighbours], view.depth.shape
-    agreed, kept = backend.empty(*size), backend.empty(*size)
-    backend.kernels.check_consistency(view.camera.pinhole, options, links, view.depth, view.confidence, agreed)
-    colours = backend.upload(cv2.cvtColor(image, cv2.COLOR_BGR2BGRA))
-    backend.kernels.filter_outliers(colours, agreed, view.confidence, kept)
+    kept = backend.empty(*size)
+    backend.kernels.check_consistency(view.camera.pinhole, options, links, view.depth, view.confidence, kept)
     return ConsistentDepth(kept, *(int((depth > 0).sum()) / (size[0] * size[1]) for depth in (view.depth, kept)))
 
 

@@ -13,9 +13,11 @@ class FusionOptions:
     """Options of fusion.
 
     Args:
-        min_confidence: Pixels of lower confidence neither give nor confirm a point.
+        min_probability: Pixels whose depth is less likely to be right neither give nor confirm a point.
+        min_confidence: The same for maps that have only a confidence, such as another method's. It holds for a
+            probability too, if it is the higher.
         min_views: Views that must agree on a point, its own included. A view with fewer neighbours needs them all.
-        min_support: Least sum of their confidences, less three times those of the views that see through it.
+        min_support: Least sum of their probabilities, less three times those of the views that see through it.
         max_reprojection: Largest forward-backward reprojection error between agreeing views, in pixels of the coarser.
         max_depth_error: Largest difference in depth between them, as a share of the depth.
         min_angle: Some agreeing view must see the point from this far apart, in degrees.
@@ -29,10 +31,12 @@ class FusionOptions:
     max_depth_error: float = SAME_SURFACE
     min_angle: float = 1.0
     crop: tuple[float, float, float, float, float, float] | None = None
+    min_probability: float = 0.5
 
     def __post_init__(self) -> None:
         make_plain(self)
         require_between("fusion.min_confidence", self.min_confidence, 0, 1)
+        require_between("fusion.min_probability", self.min_probability, 0, 1)
         require_between("fusion.min_views", self.min_views, 2, MAX_SOURCES + 1)
         require_between("fusion.min_support", self.min_support, 0, MAX_SOURCES + 1)
         require_between("fusion.max_reprojection", self.max_reprojection, 0.01, 100)
@@ -42,6 +46,10 @@ class FusionOptions:
             raise ElasticMVSError(
                 "fusion.crop must be [x_min, y_min, z_min, x_max, y_max, z_max], each min below its max"
             )
+
+    def threshold(self, is_judged: bool) -> float:
+        """For maps with a probability, or without."""
+        return max(self.min_confidence, self.min_probability * is_judged)
 
     @property
     def min_sine(self) -> float:

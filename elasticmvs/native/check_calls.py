@@ -10,21 +10,26 @@ import numpy as np
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.structs import (
+    CONSTANTS,
+    PRIOR_HYPOTHESES,
     TEXELS_PER_GREY,
-    ConfidenceScales,
     Convolution,
     Frame,
     Grid,
     Matching,
+    Model,
     NeighbourView,
+    PriorFit,
     Source,
     Sweep,
+    evidence_shape,
+    shares_of,
     texels_of,
 )
 
 FOCAL = 40.0  # pixels
 BASELINES = (-0.1, 0.003, 0), (0.08, 0.05, 0.01), (0.01, -0.09, -0.02)  # the plane lies at a depth of about 1
-MATCHING = Matching(noise=0.3, colour_sigma=8, geometric_weight=0.012, smoothness=0.25, propagated=8, perturbed=3)
+MATCHING = Matching(noise=0.3, colour_sigma=8, geometric_weight=0.012, smoothness=0.25, reprojection_sigma=0.3, normal_sigma=0.5, propagated=8, perturbed=3)
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,13 @@ class Scene:
         nodes = self.grid(step, 4)
         nodes.values[..., 0] = self.camera.pixel_grid()[::step, ::step] @ self.plane[:2] + self.plane[2]
         nodes.values[..., 1:3] = self.plane[:2]
+        shares_of(nodes.values)[:] = 200, 180, 160, 0
         return nodes
+
+    def model(self, kind: str) -> Model:
+        """Of random weights."""
+        cues, units = CONSTANTS[f"k{kind}Cues"], CONSTANTS[f"k{kind}Units"]
+        return Model(self.floats(-0.15, 0.15, cues + units + 4, units))
 
     def texels(self, link: Array) -> Grid:
         homography = link[0, :, :3] + np.outer(link[0, :, 3], self.plane)
@@ -94,17 +105,35 @@ def stereo_calls(scene: Scene) -> Iterator[Call]:
         yield from iteration(frame, Sweep(seed, 0.5, 1.0, False, scene.grid(4, 4)), start)
 
     frame = replace(frame, sources=[replace(source, nodes=scene.true_nodes(4)) for source in sources])
-    nodes, anchors, priors = scene.grid(2, 4), scene.grid(8, 8), scene.grid(2, 4)
+    nodes = scene.grid(2, 4)
     yield Call("upsample_planes", (frame, start, nodes), nodes=nodes)
-    yield Call("fit_plane_prior", (frame, 1, nodes, anchors, scene.grid(8, 4), priors), (priors.values,))
-    yield from iteration(frame, Sweep(3, 0.1, 0.8, False, scene.grid(2, 4), anchors, priors), nodes)
+    yield from iteration(frame, Sweep(3, 0.1, 0.8, False, scene.grid(2, 4)), nodes)
+    yield from prior_calls(scene, frame, nodes)
 
     maps = scene.grid(2, 1).values, scene.grid(2, 3).values, scene.grid(2, 3).values
-    yield Call("confidence", (frame, ConfidenceScales(0.3, 0.5, priors), nodes, maps), maps)
+    yield Call("confidence", (frame, MATCHING, nodes, maps), maps)
+    decisions = scene.grid(2, 2).values
+    yield Call("judge_pixels", (frame, scene.model("Pixel"), 1, nodes, maps[2], decisions), (decisions,))
     keypoints = np.dstack([scene.camera.pixel_grid()[::4, ::4], scene.true_nodes(4).values[..., :3]]).astype(np.float32)
     offsets = scene.floats(-0.5, 0.5, *keypoints.shape[:2], 2 * len(sources))
     found = scene.grid(4, 3).values, scene.grid(4, 5 * len(sources)).values
     yield Call("track", (frame, MATCHING, keypoints, offsets, *found), found)
+
+
+def prior_calls(scene: Scene, frame: Frame, nodes: Grid) -> Iterator[Call]:
+    """From the true plane: among noisy points, rounding would decide between RANSAC's trials."""
+    true, judged, priors = scene.true_nodes(2), scene.grid(2, 4), scene.grid(2, 8)
+    evidence, fitted, shared = (np.zeros(shape, np.float32) for shape in (evidence_shape(len(frame.sources)), (2, 3, 4), (2, 3, 4)))
+    yield Call("fit_shared_planes", (frame, 1, true, evidence, fitted, shared), (fitted,))
+    earlier: list[Grid] = []
+    for seed in range(2):
+        sites, tried = scene.grid(8, 8), scene.grid(8, PRIOR_HYPOTHESES).values
+        fit = PriorFit(seed, evidence, shared, earlier, tried)
+        yield Call("fit_plane_prior", (frame, scene.model("Plane"), fit, true, sites), (sites.values,))
+        earlier = [sites] * (1 + len(frame.sources))
+    yield Call("interpolate_prior", (frame, sites, priors), (priors.values,))
+    yield from iteration(frame, Sweep(4, 0.1, 0.8, False, scene.grid(2, 4), priors), nodes)
+    yield Call("judge_nodes", (frame, MATCHING, scene.model("Node"), nodes, priors, judged), nodes=judged)
 
 
 def iteration(frame: Frame, sweep: Sweep, nodes: Grid) -> Iterator[Call]:
@@ -125,13 +154,12 @@ def network_calls(scene: Scene) -> Iterator[Call]:
 def fusion_calls(scene: Scene) -> Iterator[Call]:
     size, exact = (scene.height, scene.width), 1 / scene.true_nodes(1).values[..., 0]
     depth, *others = (exact * scene.floats(0.98, 1.02, *size) for _ in range(len(scene.links) + 1))
-    confidence, colours = scene.floats(0.05, 0.6, *size), scene.image.copy()
-    depth[: scene.height // 4], colours[: scene.height // 4 + 2] = 0, 255  # sky, and a fringe below it
+    confidence = scene.floats(0.05, 0.6, *size)
+    depth[: scene.height // 4] = 0  # sky
     neighbours = [NeighbourView(link, other, confidence, 0.9) for link, other in zip(scene.links, others, strict=True)]
-    consistent, filtered, unique = (np.zeros(size, np.float32) for _ in range(3))
+    consistent, unique = (np.zeros(size, np.float32) for _ in range(2))
     arguments = scene.camera.pinhole, Thresholds(), neighbours, depth, confidence, consistent
     yield Call("check_consistency", arguments, (consistent,))
-    yield Call("filter_outliers", (colours, consistent, confidence, filtered), (filtered,))
     yield Call("deduplicate", (Thresholds(), neighbours[:1], depth, unique), (unique,))
 
 

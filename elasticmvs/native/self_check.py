@@ -7,7 +7,7 @@ import numpy as np
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.native.backend import Backend, NoUsableGpu
 from elasticmvs.native.check_calls import Call, kernel_calls
-from elasticmvs.native.structs import FULL_CONFIDENCE, map_arrays, photometric_words
+from elasticmvs.native.structs import FULL_SHARE, map_arrays, shares_of
 
 TOLERANCE = 0.01  # share of a channel's largest value; values that are closer count as equal
 MAX_MISMATCH = 0.02  # share of a channel's values; rounding may flip the choice between two hypotheses
@@ -18,7 +18,7 @@ def channels_of(call: Call, read: Callable[[Array], Array]) -> list[Array]:
     outputs = [read(output) for output in call.outputs]
     if call.nodes:
         nodes = read(call.nodes.values)
-        outputs += [nodes[..., :3], photometric_words(nodes) / FULL_CONFIDENCE]
+        outputs += [nodes[..., :3], shares_of(nodes) / FULL_SHARE]
     return [output.reshape(output.shape[0] * output.shape[1], -1).astype(float) for output in outputs]
 
 

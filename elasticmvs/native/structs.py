@@ -14,8 +14,10 @@ from elasticmvs.native._cpu import CONSTANTS as CONSTANTS
 MAX_SOURCES: int = CONSTANTS["kMaxSources"]
 MAX_HYPOTHESES: int = CONSTANTS["kMaxHypotheses"]
 TEXELS_PER_GREY: int = CONSTANTS["kTexelsPerGrey"]
-FULL_CONFIDENCE: int = CONSTANTS["kFullConfidence"]
-FILLED: int = CONSTANTS["kFilled"]
+FULL_SHARE: int = CONSTANTS["kFullShare"]
+PRIOR_HYPOTHESES: int = CONSTANTS["kPriorHypotheses"]
+
+PART_RADIUS = 0.5  # eta: the part of p is the pixels whose unit vector lies within this distance of its own
 
 
 def texels_of(grey: Array) -> Array:
@@ -23,26 +25,19 @@ def texels_of(grey: Array) -> Array:
     return cv2.merge([grey, np.concatenate([grey[1:], grey[-1:]])]).view(np.int16)
 
 
-def photometric_words(nodes: Array) -> Array:
-    """A view of the two 16-bit confidences in nodes (..., 4), which follow the inverse depth and its two slopes."""
-    return nodes.view("uint16")[..., 6:]
+def shares_of(nodes: Array) -> Array:
+    """A view of the four bytes in nodes (..., 4), which follow the inverse depth and its two slopes. See `Node`."""
+    return nodes.view("uint8")[..., 12:]
 
 
 def photometric_of(nodes: Array) -> Array:
     """The photometric confidence c_pho, from 0 to 1."""
-    photometric: Array = photometric_words(nodes)[..., 0] / FULL_CONFIDENCE
+    photometric: Array = shares_of(nodes)[..., 0] / FULL_SHARE
     return photometric
 
 
-def is_filled(nodes: Array) -> Array:
-    """Whether each node's origin is Origin::Filled: the fit of a plain segment, and not a match."""
-    words = photometric_words(nodes)
-    filled: Array = (words[..., 0] == FILLED) & (words[..., 1] == FILLED)
-    return filled
-
-
-def fill_nodes(nodes: Array, places: tuple[Array, Array], planes: Array) -> None:
-    nodes[..., :3][places], photometric_words(nodes)[places] = planes, FILLED
+def evidence_shape(sources: int) -> tuple[int, int]:
+    return CONSTANTS["kEvidenceFields"], (1 + sources) * CONSTANTS["kEvidenceSide"] ** 2
 
 
 def map_arrays(value: Any, change: Callable[[DeviceArray], DeviceArray]) -> Any:
@@ -88,6 +83,7 @@ class Frame:
     colours: Grid  # uint8: three channels, and 255 or, where it is masked, 0
     sources: list[Source]
     embedding: Grid | None = None  # uint8: 128 + 127 x a unit vector of 8 dimensions
+    part_radius: float = PART_RADIUS
 
 
 @dataclass(frozen=True)
@@ -100,6 +96,8 @@ class Matching:
     smoothness: float
     propagated: int
     perturbed: int
+    reprojection_sigma: float = 1.0  # cells
+    normal_sigma: float = 0.5  # radians
 
 
 @dataclass(frozen=True)
@@ -111,16 +109,25 @@ class Sweep:
     sure_from: float  # c_pho above which a node tries only nearby planes
     edges_only: bool
     measurements: Grid | None
-    anchors: Grid | None = None
-    priors: Grid | None = None  # the planar prior at each node: a plane and its strength
+    priors: Grid | None = None  # the planar prior at each node: see `PlanePrior`
     origins: DeviceArray | None = None  # (rows, columns, 2 K_p): receives the pixels that hypotheses come from
 
 
 @dataclass(frozen=True)
-class ConfidenceScales:
-    reprojection_sigma: float  # pixels
-    normal_sigma: float  # radians
-    priors: Grid | None = None
+class Model:
+    weights: DeviceArray  # see cuda_ext/core/model.h
+    cues: DeviceArray | None = None  # receives its inputs
+
+
+@dataclass(frozen=True)
+class PriorFit:
+    """One pass of the planar prior."""
+
+    seed: int
+    evidence: DeviceArray  # of `evidence_shape`: points of the view and its sources
+    shared: DeviceArray  # (rows, columns, 4): the planes that they share
+    earlier: list[Grid]  # empty, or the view's prior from the pass before and then each source's
+    tried: DeviceArray | None = None  # (rows, columns, PRIOR_HYPOTHESES): receives their inverse depths
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ Features = TypeVar("Features")
 
 INPUT_CHANNELS, DIMENSIONS = 8, 8
 WIDTHS = 16, 32, 48, 64, 96, 128  # channels per scale; each scale halves the resolution
-PART_RADIUS = 0.5  # eta: the part of p is the pixels whose unit vector lies within this distance of its own
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,13 @@ def vertices_of(points: Points, precise: bool) -> Array:
     """`precise` keeps positions as doubles."""
     positions = points.positions.astype("<f8" if precise else "<f4", copy=False)
     return vertices_from(
-        {XYZ: positions, NORMAL: points.normals, RGB: points.colours, ("confidence",): points.confidence}
+        {
+            XYZ: positions,
+            NORMAL: points.normals,
+            RGB: points.colours,
+            ("confidence",): points.confidence,
+            ("inferred",): points.inferred,
+        }
     )
 
 
@@ -40,18 +46,23 @@ def fused(
     neighbours, stored = fuse.neighbours_of([view.sources for view in maps.views]), known_as(identity, maps)
 
     def load(k: int) -> FusionView:
-        depth, confidence = later(StoredMaps.depth, stored, k), later(StoredMaps.confidence, stored, k)
-        return later(fuse.confident_view, k, cameras[k], depth, confidence, options, backend)
+        depth, confidence = later(StoredMaps.depth, stored, k), later(StoredMaps.probability, stored, k)
+        return later(
+            fuse.confident_view, k, cameras[k], depth, confidence, options.threshold(maps.is_judged(k)), backend
+        )
 
     def check(k: int) -> ConsistentDepth:
-        image, others = later(StoredMaps.photo, stored, k), [confident[other] for other in neighbours[k]]
-        return later(fuse.check_consistency, confident[k], image, others, options, backend)
+        others = [confident[other] for other in neighbours[k]]
+        return later(fuse.check_consistency, confident[k], others, options, backend)
 
     def points_of(checked: ConsistentDepth, view: FusionView, others: list[FusionView]) -> tuple[Array, Tally]:
         pixels, positions = fuse.deduplicate(view, others, options, backend)
         normals = maps.normals_at(view.number, pixels) @ view.camera.world_from_cam[:3, :3].T.astype(np.float32)
         colours = maps.photo(view.number).reshape(-1, 3).take(pixels, axis=0)[:, ::-1]
-        points = Points(positions, normals, colours, maps.confidence(view.number).take(pixels))
+        probability, inferred = (
+            values.take(pixels) for values in (maps.probability(view.number), maps.inferred(view.number))
+        )
+        points = Points(positions, normals, colours, probability, inferred.view(np.uint8))
         return vertices_of(points, precise), Tally(checked.confident, checked.confirmed)
 
     def points(k: int) -> tuple[Array, Tally]:

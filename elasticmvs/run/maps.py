@@ -21,10 +21,13 @@ SUFFIXES = {
     "confidence": ".pfm",
     "normal": ".png",
     "factors": ".png",
+    "probability": ".png",  # this and the next only for maps that stereo made
+    "inferred": ".png",
     "colour": ".jpg",
     "preview": ".jpg",
     "valid": ".png",  # only for a view with masked pixels; not "mask", which a scene in the same folder may have
 }
+DECISIONS = "probability", "inferred"
 
 
 def map_path(kind: str, name: str) -> Path:
@@ -46,6 +49,9 @@ def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None)
         if mask is not None:
             normals[mask == 0], factors[mask == 0] = 128, 0
             write_image(unfinished / "valid.png", mask)
+        if maps.decisions is not None:
+            for kind, values in zip(DECISIONS, cv2.split(cv2.convertScaleAbs(maps.decisions, alpha=255)), strict=True):
+                write_image(unfinished / f"{kind}.png", values)
         write_pfm(unfinished / "depth.pfm", depth)
         write_pfm(unfinished / "confidence.pfm", confidence)
         write_image(unfinished / "normal.png", normals)
@@ -76,7 +82,9 @@ class StoredMaps:
         image = read_map(path) if path.suffix == ".pfm" else read_image(path)
         size = view.camera.height, view.camera.width
         shape, dtype = (
-            (size, np.float32) if path.suffix == ".pfm" else (size if kind == "valid" else (*size, 3), np.uint8)
+            (size, np.float32)
+            if path.suffix == ".pfm"
+            else (size if kind in ("valid", *DECISIONS) else (*size, 3), np.uint8)
         )
         if image.shape != shape or image.dtype != dtype:
             raise ElasticMVSError(f"{path}: holds {image.dtype} {image.shape}, not {np.dtype(dtype)} {shape}")
@@ -87,6 +95,20 @@ class StoredMaps:
 
     def confidence(self, index: int) -> Array:
         return self.read("confidence", index)
+
+    def probability(self, index: int) -> Array:
+        """That the depth is right. Maps of another method or of version 0.5 have only their confidence for it."""
+        return self.read("probability", index) / np.float32(255) if self.is_judged(index) else self.confidence(index)
+
+    def inferred(self, index: int) -> Array:
+        """(height, width) bool: where the depth rests on the planar prior."""
+        camera = self.views[index].camera
+        return (
+            self.read("inferred", index) > 0 if self.is_judged(index) else np.zeros((camera.height, camera.width), bool)
+        )
+
+    def is_judged(self, index: int) -> bool:
+        return self.path("probability", index).exists()
 
     def photo(self, index: int) -> Array:
         return self.read("colour", index)

@@ -34,7 +34,7 @@ def review_ranges(views: Sequence[View], indices: Sequence[int], inputs: Inputs)
         matched = view.sources[: PROBING.sources]
         reference = later(ReferenceView, view.camera, probed_range(*view.known_range), levels[indices[place]])
         sources = [later(SourceView, views[other].camera, levels[other]) for other in matched]
-        planes = later(planes_after, later(patchmatch_pass, reference, sources, [], probe, PROBING, [0], backend))
+        planes = later(planes_after, later(patchmatch_pass, reference, sources, None, probe, PROBING, [0], backend))
         baseline = max(float(length(views[other].camera.centre - view.camera.centre)) for other in matched)
         return later(review_range, later(on_host, planes, backend), view.camera, baseline, view.known_range)
 

@@ -32,6 +32,8 @@ class DepthMap:
     image: Array  # (height, width, 3) uint8 RGB
     intrinsics: Array  # (3, 3) float64
     cam_from_world: Array  # (4, 4) float64
+    probability: Array  # (height, width) float32: that the depth is right
+    inferred: Array  # (height, width) bool: where it rests on the planar prior
 
 
 def converted(array: Array, device: Any) -> Any:
@@ -69,8 +71,9 @@ class RunMaps(Sequence[DepthMap]):
         stored, view = self.stored, self.stored.views[index]
         normal, factors, image = (stored.read(kind, index)[..., ::-1] for kind in ("normal", "factors", "colour"))
         maps = stored.depth(index), unit_length(normal - np.float32(127.5)), stored.confidence(index)
+        decisions = stored.probability(index), stored.inferred(index)
         camera = view.camera.intrinsics.copy(), view.camera.cam_from_world.copy()
-        return on_device(DepthMap(view.name, *maps, factors / np.float32(255), image, *camera), self.device)
+        return on_device(DepthMap(view.name, *maps, factors / np.float32(255), image, *camera, *decisions), self.device)
 
 
 class Run:
@@ -85,12 +88,15 @@ class Run:
 
     @cached_property
     def cloud(self) -> Points:
-        """`positions`, `normals`, `colours` and `confidence` of fused.ply."""
+        """`positions`, `normals`, `colours`, `confidence` and `inferred` of fused.ply."""
         vertices = read_vertices(path := folder.finished_cloud(self.path))
         if lacking := [name for name in (*NORMAL, *RGB, "confidence") if name not in (vertices.dtype.names or ())]:
             raise ElasticMVSError(f"{path}: was saved without {', '.join(lacking)}; `fuse` makes it again")
         fields = columns(vertices, XYZ), columns(vertices, NORMAL, np.float32), columns(vertices, RGB, np.uint8)
-        return on_device(Points(*fields, vertices["confidence"].astype(np.float32)), self.device)
+        inferred = vertices["inferred"] if "inferred" in (vertices.dtype.names or ()) else np.zeros(len(vertices))
+        return on_device(
+            Points(*fields, vertices["confidence"].astype(np.float32), inferred.astype(np.uint8)), self.device
+        )
 
 
 def open_run(path: str | Path, device: Any = None) -> Run:

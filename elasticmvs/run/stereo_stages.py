@@ -8,6 +8,7 @@ import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,13 +22,22 @@ from elasticmvs.run.map_shelf import MapShelf, ViewMaps
 from elasticmvs.run.maps import StoredMaps
 from elasticmvs.scene.sources import has_baseline, nearby_views
 from elasticmvs.scene.view import View
-from elasticmvs.stereo.facets.surfels import Surfels
+from elasticmvs.stereo.decision import Models
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.patchmatch import ReferenceView, SourceView, maps_after, on_host, patchmatch_pass, planes_after
-from elasticmvs.stereo.schedule import plan_passes
-from elasticmvs.stereo.selection import CoarseView, rank_sources, views_around
-from elasticmvs.stereo.view_pass import ViewPass
+from elasticmvs.stereo.patchmatch import (
+    ReferenceView,
+    SourceView,
+    maps_after,
+    on_host,
+    patchmatch_pass,
+    planes_after,
+    prior_pass,
+)
+from elasticmvs.stereo.schedule import judged_step, plan_passes
+from elasticmvs.stereo.selection import CoarseView, rank_sources
+
+Value = TypeVar("Value")
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +45,7 @@ log = logging.getLogger(__name__)
 class StereoStages:
     """For views that each have a depth range and sources, under options filled from a preset.
 
-    `views` follows the choice of sources. `embed` is a placeholder; see `Inputs.embeddings`.
+    `views` follows the choice of sources. `embed` and `models` are placeholders; see `Inputs.embeddings`.
     """
 
     def __init__(
@@ -43,6 +53,7 @@ class StereoStages:
         views: Sequence[View],
         inputs: Inputs,
         embed: Embed | None,
+        models: Models,
         options: StereoOptions,
         seed: int,
         depth_priors: Mapping[str, Array] | None = None,
@@ -52,7 +63,9 @@ class StereoStages:
         self.embeddings = inputs.embeddings(embed) if embed else None
         self.depth_priors = depth_priors or {}  # by name
         self.schedule = plan_passes([view.camera for view in views], options, embed is not None)
-        self.planes: list[Stage[Grid]] = []  # per pass so far
+        self.planes: list[Stage[Grid]] = []  # per pass so far; one that fits the prior repeats the last
+        self.models = models
+        self.prior: Stage[Grid] | None = None  # the planar prior, until a pass has taken it
         self.vignetting: vignetting.Vignetting | None = None  # until it has been measured
 
     @property
@@ -61,14 +74,17 @@ class StereoStages:
         return [view.sources[: self.options.sources] for view in self.views]
 
     def depth_maps(self, number: int | None = None) -> Stage[DepthMaps]:
-        """The maps after that pass, by default the last. They are made where they are needed, and not kept."""
+        """The maps after that pass, by default the last, which alone are judged. They are made where they are needed, and not kept."""
         if not self.planes:
             self.add_pass()
         self.vignetting = self.vignetting or self.find_vignetting()
         while len(self.planes) < (len(self.schedule) - 1 if number is None else number):
             self.add_pass()
-        views, view_pass = self.views, self.next_pass()
-        return Stage("depth maps", self.count, lambda k: later(maps_after, view_pass(k), views[k].known_range))
+        views, view_pass = self.views, self.next_pass(patchmatch_pass)
+        models, cell = self.models if number is None else None, judged_step([view.camera for view in views])
+        return Stage(
+            "depth maps", self.count, lambda k: later(maps_after, view_pass(k), views[k].known_range, models, cell)
+        )
 
     def store_maps(self, shelf: MapShelf) -> tuple[StoredMaps, dict[str, str]]:
         """The final maps as files, and their digests by name. The work that led to them is discarded."""
@@ -88,49 +104,41 @@ class StereoStages:
         return Step("stereo", "Depth maps", *(done[len(self.planes) :][:2] / done[-1]).tolist())
 
     def add_pass(self) -> None:
-        number, view_pass = len(self.planes), self.next_pass()
-        self.planes.append(
-            Stage(
-                f"pass{number}",
-                self.count,
-                lambda k: later(planes_after, view_pass(k)),
-                self.scheduler.store.records(f"pass{number}", Grid, self.backend),
-                cached=True,
-                step=self.next_step(),
-                replaces=self.planes[-1:],
-            )
-        )
+        number, earlier = len(self.planes), [self.prior] if self.prior else []
+
+        def stage(call: Callable[[int], Grid], replaces: list[Stage[Grid]]) -> Stage[Grid]:
+            shelf = self.scheduler.store.records(name := f"pass{number}", Grid, self.backend)
+            return Stage(name, self.count, call, shelf, cached=True, step=self.next_step(), replaces=replaces)
+
+        if self.schedule[number].fits_prior:
+            self.prior = stage(self.next_pass(prior_pass), earlier)
+            self.planes.append(self.planes[-1])
+            return
+        view_pass = self.next_pass(patchmatch_pass)
+        self.planes.append(stage(lambda k: later(planes_after, view_pass(k)), self.planes[-1:] + earlier))
+        self.prior = None
         if number == 0 and self.options.choose_sources:
             self.choose_sources()
 
-    def next_pass(self) -> Callable[[int], ViewPass]:
+    def next_pass(self, run: Callable[..., Value]) -> Callable[[int], Value]:
         """Per view, a placeholder for the pass that follows `planes`, with all as it is now."""
         number, views, matched, embeddings = len(self.planes), self.views, self.matched, self.embeddings
-        stage, before = self.schedule[number], self.planes[-1] if number else None
-        levels, surfels = self.inputs.levels(stage.image_step, self.vignetting or vignetting.NONE), self.surfels()
+        stage, before, prior = self.schedule[number], self.planes[-1] if number else None, self.prior
+        levels = self.inputs.levels(stage.image_step, self.vignetting or vignetting.NONE)
+        models = self.models if stage.judges or stage.fits_prior else None
 
-        def view_pass(k: int) -> ViewPass:
-            view, start = views[k], before[k] if before else None
-            prior = None if before else self.depth_priors.get(view.name)
-            embedding = embeddings[k] if embeddings else None
-            reference = later(ReferenceView, view.camera, view.known_range, levels[k], embedding, start, prior)
-            sources = [later(SourceView, views[s].camera, levels[s], before[s] if before else None) for s in matched[k]]
-            around = [surfels[other] for other in views_around(k, matched)] if surfels else []
+        def of(results: Stage[Grid] | None, k: int) -> Grid | None:
+            return results[k] if results else None
+
+        def view_pass(k: int) -> Value:
+            view, given = views[k], None if before else self.depth_priors.get(views[k].name)
+            known = of(embeddings, k), of(before, k), given, of(prior, k)
+            reference = later(ReferenceView, view.camera, view.known_range, levels[k], *known)
+            sources = [later(SourceView, views[s].camera, levels[s], of(before, s), of(prior, s)) for s in matched[k]]
             seed = self.seed, zlib.crc32(ascii(view.name).encode()), number
-            return later(patchmatch_pass, reference, sources, around, stage, self.options, seed, self.backend)
+            return later(run, reference, sources, models, stage, self.options, seed, self.backend)
 
         return view_pass
-
-    def surfels(self) -> Stage[Surfels] | None:
-        views, stage = self.views, self.schedule[len(self.planes)]
-        if not stage.fills_facets:
-            return None
-        planes = self.planes[-1]
-
-        def sample(k: int) -> Surfels:
-            return later(Surfels.of, later(on_host, planes[k], self.backend), views[k].camera, stage.image_step)
-
-        return Stage("surfels", self.count, sample, cached=True)
 
     def coarse_views(self) -> Stage[CoarseView]:
         views, planes = self.views, self.planes[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from elasticmvs.geometry.arrays import Array
 
-KNOWN_FROM = 0.01  # a depth of lower confidence is a guess, and counts as unknown
+KNOWN_FROM = 0.01  # a depth of lower confidence and probability is a guess, and counts as unknown
 SAME_SURFACE = 0.012  # share of the depth by which two views of one surface may differ
 
 
@@ -16,6 +16,7 @@ class DepthMaps:
     depth: Array  # (height, width) float32
     normals: Array  # (height, width, 3) float32, unit length, in the camera's frame
     factors: Array  # (height, width, 3) float32: c_pho, c_geo and c_smo, each from 0 to 1
+    decisions: Array | None = None  # (height, width, 2): the probability that the depth is right, and 1 if inferred
 
     @property
     def confidence(self) -> Array:
@@ -24,7 +25,8 @@ class DepthMaps:
 
     def known_depth(self, confidence: Array) -> Array:
         """The depth, with 0 where it is a guess. `confidence` is that of these maps."""
-        return np.where(confidence >= KNOWN_FROM, self.depth, np.float32(0))
+        best = confidence if self.decisions is None else np.maximum(confidence, self.decisions[..., 0])
+        return np.where(best >= KNOWN_FROM, self.depth, np.float32(0))
 
     def thinned_to(self, step: int) -> "DepthMaps":
         """`step` is a multiple of its own."""

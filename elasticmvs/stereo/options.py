@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from elasticmvs.errors import ElasticMVSError, make_plain, require_between
-from elasticmvs.native.structs import MAX_HYPOTHESES, MAX_SOURCES
+from elasticmvs.native.structs import MAX_HYPOTHESES, MAX_SOURCES, PART_RADIUS
 
 Preset = Literal["fast", "default", "best"]
 
@@ -30,8 +30,9 @@ class StereoOptions:
         refine_poses: Correct poses, focal lengths, the lens and a rolling shutter where they do not fit the photos,
             and leave out views that still do not. Sound cameras stay as given; with false, all do.
         choose_sources: Choose the sources again from the coarse depth. If false, those of pair.txt stay.
-        facet_passes: Passes that fill plain, flat pieces of a part from their plane. The last also fills plain
-            balls and columns. With 0, nothing is filled.
+        facet_passes: Passes that fit the planar prior, which fills plain surfaces. Each after the first also reads
+            the other views' planes. With 0, nothing is filled.
+        part_radius: eta. The part of a pixel is those whose unit vector lies within this distance of its own.
         noise: Noise of the photos, in grey levels of 255. Fainter texture is no evidence.
         colour_sigma: Colour difference, summed over the channels, at which a window's sample weighs 1/e.
             Busy texture widens it.
@@ -56,6 +57,7 @@ class StereoOptions:
     refine_poses: bool = True
     choose_sources: bool = True
     facet_passes: int | None = None
+    part_radius: float = PART_RADIUS
 
     def __post_init__(self) -> None:
         make_plain(self)
@@ -66,6 +68,7 @@ class StereoOptions:
             "perturbed": (0, MAX_HYPOTHESES),
             "sure_from": (0, 1),
             "facet_passes": (0, 16),
+            "part_radius": (0.01, 2),
             "noise": (0.01, 64),
             "colour_sigma": (1, 10_000),
             "geometric_weight": (0, 10),

@@ -1,7 +1,7 @@
 """The passes of PatchMatch, from coarse to fine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.parts.embedder import part_step
@@ -9,6 +9,7 @@ from elasticmvs.stereo.options import StereoOptions
 
 COARSEST_LONG_SIDE = 200
 COARSEST_SHORT_SIDE = 8
+SITE_SPACING = 8  # cells between the sites of the planar prior
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,14 @@ class Pass:
     reach: float  # share of the depth range that its first perturbations may cross
     geometric: bool = True
     edges_only: bool = False
-    fills_facets: bool = False  # in place of sweeps
-    fills_rounds: bool = False  # after the facets
+    fits_prior: bool = False  # in place of sweeps; `node_step` is then that of the prior's sites
+    judges: bool = False  # gives each node its probability, after any sweep
 
     @property
     def work(self) -> int:
         """Its relative time, for the progress bar."""
+        if self.fits_prior:
+            return 100_000 // self.node_step**2
         return 1 + max(self.iterations, 1) * (4000 if self.edges_only else 10_000) // self.node_step**2
 
 
@@ -38,6 +41,12 @@ def coarsest_step(cameras: Sequence[Camera], longest: int) -> int:
     while long_side > longest * step and short_side >= 2 * COARSEST_SHORT_SIDE * step:
         step *= 2
     return step
+
+
+def judged_step(cameras: Sequence[Camera]) -> int:
+    """Of the level that the learned models read: that of the parts, unless it is too narrow."""
+    long_side = max(max(camera.width, camera.height) for camera in cameras)
+    return min(part_step(long_side), coarsest_step(cameras, COARSEST_LONG_SIDE))
 
 
 def first_pass(step: int) -> Pass:
@@ -58,12 +67,10 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
         node_step = 2 * step if step > 1 else min(max(options.spacing, 2), passes[-1].node_step)
         passes += [Pass(step, node_step, iterations=2 if step > 1 else 1, reach=reach)] * options.passes
         step, reach = step // 2, reach / 2
-    edges = Pass(1, 1, iterations=1, reach=reach, edges_only=True)
-    if options.spacing == 1:
-        passes += [Pass(1, 1, iterations=1, reach=reach)] * 2
-    cell = part_step(max(max(camera.width, camera.height) for camera in cameras))
-    short_side = min(min(camera.width, camera.height) for camera in cameras)
-    if has_parts and options.facet_passes and short_side >= COARSEST_SHORT_SIDE * cell:
-        facets = Pass(cell, passes[-1].node_step, iterations=0, reach=0, fills_facets=True)
-        return [*passes, *[facets] * (options.facet_passes - 1), replace(facets, fills_rounds=True), edges]
-    return passes if options.spacing == 1 else [*passes, edges]
+    cell, node_step = judged_step(cameras), passes[-1].node_step
+    passes.append(Pass(cell, node_step, iterations=0, reach=0, judges=True))
+    if has_parts and options.facet_passes:
+        passes += [Pass(cell, SITE_SPACING * cell, iterations=0, reach=0, fits_prior=True)] * options.facet_passes
+        passes.append(Pass(cell, node_step, iterations=1, reach=reach, judges=True))
+    last = Pass(1, 1, iterations=1, reach=reach, edges_only=options.spacing > 1)
+    return passes + [last] * (1 if last.edges_only else 2)

@@ -21,7 +21,6 @@ HIDDEN_FROM = 0.1  # share of the depth by which a confident surface must stand 
 ANGLES = 2.0, 7.0, 20.0  # degrees: a point needs close views to be found, and wide ones to be placed
 ENOUGH = 0.6  # good views of one point at one angle, after which more add little
 KEPT = 10  # fusion asks them all, also where fewer are matched
-WIDER_CIRCLE = 32  # views whose matches give a view its large planes
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +29,6 @@ class CoarseView:
     depth_range: Range
     points: Array  # (n, 3): sparse points that it sees
     planes: Grid  # on the host
-
-
-def views_around(index: int, sources: Sequence[Sequence[int]]) -> list[int]:
-    """A view, its sources, their sources, and so on."""
-    found = [index, *sources[index]]
-    for view in found:
-        found += [other for other in sources[view] if other not in found][: WIDER_CIRCLE - len(found)]
-    return found
 
 
 def lattice(view: CoarseView) -> tuple[Array, Array]:

@@ -1,23 +1,21 @@
 """One PatchMatch pass over one view: the kernels in their order."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from elasticmvs.geometry.arrays import DeviceArray
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.backend import Backend
-from elasticmvs.native.structs import ConfidenceScales, Frame, Grid, Matching, Sweep
-from elasticmvs.stereo.facets.fill import fill_facets
-from elasticmvs.stereo.facets.surfels import Surfels
+from elasticmvs.native.structs import PRIOR_HYPOTHESES, Frame, Grid, Matching, Model, PriorFit, Sweep, evidence_shape
+from elasticmvs.stereo.decision import Models
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
-from elasticmvs.stereo.rounds.fill import fill_rounds
 from elasticmvs.stereo.schedule import Pass
 
 NOISE_DECAY = 0.7  # exponent of the pyramid step; 1 for white noise, but an image's noise is correlated
-ANCHOR_SPACING = 8  # cells
+SHARED_PLANES = 4, 8  # seeds, as the rows and columns of a launch
 
 
 def matching_for(options: StereoOptions, stage: Pass) -> Matching:
@@ -27,13 +25,15 @@ def matching_for(options: StereoOptions, stage: Pass) -> Matching:
         colour_sigma=options.colour_sigma,
         geometric_weight=options.geometric_weight,
         smoothness=options.smoothness,
+        reprojection_sigma=options.reprojection_sigma,
+        normal_sigma=math.radians(options.normal_sigma),
         propagated=4 if stage.edges_only else options.propagated,
         perturbed=0 if stage.edges_only else options.perturbed,
     )
 
 
 class ViewPass:
-    """`nodes` (rows, columns, 4) holds the planes: inverse depth, its two slopes, and c_pho; see `photometric_of`.
+    """`nodes` (rows, columns, 4) holds the planes: inverse depth, its two slopes, and four bytes; see `shares_of`.
 
     They start from those of `start`, upsampled, or at random.
     """
@@ -51,8 +51,7 @@ class ViewPass:
         self.frame, self.camera, self.stage, self.options, self.backend = frame, camera, stage, options, backend
         self.random = np.random.default_rng(seeds)
         self.nodes = self.grid(stage.node_step, 4)
-        self.anchors: Grid | None = None
-        self.priors: Grid | None = None
+        self.priors: Grid | None = None  # the planar prior at each node
         if start:
             backend.kernels.upsample_planes(frame, start, self.nodes)
         else:
@@ -65,42 +64,60 @@ class ViewPass:
         rows, columns = (max(math.ceil(side / step), 2) for side in (self.camera.height, self.camera.width))
         return Grid(self.backend.empty(rows, columns, channels), step)
 
-    def fit_plane_prior(self) -> None:
-        spacing = ANCHOR_SPACING * self.stage.image_step
-        self.anchors, self.priors = self.grid(spacing, 8), self.grid(self.stage.node_step, 4)
-        self.backend.kernels.fit_plane_prior(
-            self.frame, self.next_seed(), self.nodes, self.anchors, self.grid(spacing, 4), self.priors
-        )
+    def fit_prior(self, nodes: Grid, earlier: Sequence[Grid], models: Models) -> Grid:
+        """The planar prior at its sites, from judged nodes. See `PriorFit` for `earlier`."""
+        backend, frame, sites = self.backend, self.frame, self.grid(self.stage.node_step, 8)
+        evidence = backend.empty(*evidence_shape(len(frame.sources)))
+        fitted, shared = (backend.empty(*SHARED_PLANES, 4) for _ in range(2))
+        backend.kernels.fit_shared_planes(frame, self.next_seed(), nodes, evidence, fitted, shared)
 
-    def fill_facets(self, around: Callable[[], Surfels], far: float) -> None:
-        self.fit_plane_prior()
-        self.nodes = fill_facets(
-            self.frame, self.camera, self.nodes, self.maps(), around, far, self.random, self.backend
-        )
+        def launch(model: Model) -> DeviceArray:
+            tried = self.grid(sites.step, PRIOR_HYPOTHESES).values
+            fit = PriorFit(self.next_seed(), evidence, shared, list(earlier), tried)
+            backend.kernels.fit_plane_prior(frame, model, fit, nodes, sites)
+            return tried
 
-    def fill_rounds(self, colours: Sequence[Grid], far: float) -> None:
-        self.nodes = fill_rounds(self.frame, self.camera, self.nodes, self.maps(), colours, far, self.backend)
+        models.run("plane", self.camera, sites, launch)
+        return sites
+
+    def take_prior(self, sites: Grid) -> None:
+        self.priors = self.grid(self.stage.node_step, 8)
+        self.backend.kernels.interpolate_prior(self.frame, sites, self.priors)
+
+    def judge(self, models: Models) -> None:
+        """Gives each node the probability that its depth is right."""
+        nodes, matching = self.nodes, matching_for(self.options, self.stage)
+        self.nodes = self.grid(nodes.step, 4)
+
+        def launch(model: Model) -> DeviceArray:
+            self.backend.kernels.judge_nodes(self.frame, matching, model, nodes, self.priors, self.nodes)
+            return nodes.values
+
+        models.run("node", self.camera, nodes, launch)
 
     def iterate(self, iteration: int, origins: DeviceArray | None = None) -> None:
-        """Fits the planar prior, propagates and perturbs in red-black order, and refines the planes."""
+        """Propagates and perturbs in red-black order, and refines the planes."""
         stage, kernels = self.stage, self.backend.kernels
-        if self.frame.embedding and (stage.geometric or iteration):
-            self.fit_plane_prior()
         measurements = None if stage.edges_only else self.grid(stage.node_step, 4)
         reach = stage.reach / 2**iteration
         assert self.options.sure_from is not None
         sure_from = self.options.sure_from if stage.geometric else 1.0
-        sweep = Sweep(
-            self.next_seed(), reach, sure_from, stage.edges_only, measurements, self.anchors, self.priors, origins
-        )
+        sweep = Sweep(self.next_seed(), reach, sure_from, stage.edges_only, measurements, self.priors, origins)
         kernels.sweep(self.frame, matching_for(self.options, stage), sweep, self.nodes)
         if measurements:
             kernels.refine_planes(self.frame, sweep, self.nodes)
 
-    def maps(self) -> DepthMaps:
-        """Depth, normals and the three factors of confidence, on the host."""
-        backend, options, size = self.backend, self.options, self.nodes.values.shape[:2]
-        scales = ConfidenceScales(options.reprojection_sigma, math.radians(options.normal_sigma), self.priors)
-        maps = backend.empty(*size), backend.empty(*size, 3), backend.empty(*size, 3)
-        backend.kernels.confidence(self.frame, scales, self.nodes, maps)
+    def maps(self, models: Models | None = None, cell: int = 1) -> DepthMaps:
+        """On the host. With `models`, each pixel is judged; `cell` is the step of the level that the nodes were."""
+        backend, nodes, size = self.backend, self.nodes, self.nodes.values.shape[:2]
+        maps = [backend.empty(*size), backend.empty(*size, 3), backend.empty(*size, 3)]
+        backend.kernels.confidence(self.frame, matching_for(self.options, self.stage), nodes, maps)
+
+        def launch(model: Model) -> DeviceArray:
+            maps.append(backend.empty(*size, 2))
+            backend.kernels.judge_pixels(self.frame, model, cell, nodes, maps[2], maps[3])
+            return nodes.values
+
+        if models:
+            models.run("pixel", self.camera, nodes, launch)
         return DepthMaps(self.stage.node_step, *map(backend.download, maps))

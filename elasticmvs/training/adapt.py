@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
-import torch
 
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
@@ -15,6 +14,7 @@ from elasticmvs.run.graph import Stage, Step, known_as, later
 from elasticmvs.run.stereo_stages import StereoStages
 from elasticmvs.run.store import Shelf
 from elasticmvs.stereo.maps import DepthMaps
+from elasticmvs.training.devices import one_thread
 from elasticmvs.training.labels import LabelledView
 from elasticmvs.training.learner import Learner
 from elasticmvs.training.options import TrainingOptions
@@ -47,12 +47,9 @@ def labelled(image: Array, camera: Camera, maps: DepthMaps) -> LabelledView:
 
 
 def tune(weights: Weights, views: Sequence[LabelledView], options: TrainingOptions, progress: Progress) -> Weights:
-    learner, threads = Learner(options, weights), torch.get_num_threads()
-    torch.set_num_threads(1)  # gradients are summed in an order that depends on it
-    try:
+    learner = Learner(options, weights)
+    with one_thread():
         for step in range(options.steps):
             learner.learn(draw_batch(views, options, step), step)
             progress("Adapting the network", (step + 1) / options.steps)
-    finally:
-        torch.set_num_threads(threads)
     return learner.network.export()

@@ -1,5 +1,8 @@
 """Where a network trains."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import nn
 
@@ -29,3 +32,14 @@ def across(team: Team, network: nn.Module, has_idle_layers: bool = False) -> nn.
     on_gpu = next(network.parameters()).is_cuda and torch.distributed.is_nccl_available()
     group = torch.distributed.new_group(backend="nccl") if on_gpu else None
     return nn.parallel.DistributedDataParallel(network, process_group=group, find_unused_parameters=has_idle_layers)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Gradients are summed in an order that depends on the number of threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

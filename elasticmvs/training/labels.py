@@ -18,6 +18,7 @@ from elasticmvs.parts.embedder import Embed
 from elasticmvs.run.calibration_stages import calibrate
 from elasticmvs.run.graph import known_as
 from elasticmvs.run.inputs import Inputs
+from elasticmvs.run.models import decision_weights, known_models
 from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.run.stereo_stages import StereoStages
 from elasticmvs.run.store import DiskStore
@@ -44,7 +45,9 @@ class LabelledView:
     def of(photos: list[Array], camera: Camera, maps: DepthMaps) -> "LabelledView":
         own_frame = replace(camera, cam_from_world=np.eye(4))
         points = own_frame.unproject(camera.pixel_grid()[:: maps.step, :: maps.step], maps.depth).astype(np.float32)
-        return LabelledView(np.stack(photos), points, maps.normals, maps.factors, camera.intrinsics, camera.cam_from_world)
+        return LabelledView(
+            np.stack(photos), points, maps.normals, maps.factors, camera.intrinsics, camera.cam_from_world
+        )
 
     def write(self, path: Path) -> None:
         normals, factors = (self.normals * 127).round().astype(np.int8), (self.factors * 255).round().astype(np.uint8)
@@ -93,8 +96,9 @@ def label_scene(
         scheduler = Scheduler(DiskStore(unfinished / "planes"), backend)
         prepared = prepare_scene(posed, size, Reading(backend.threads, backend.in_flight))
         network = known_as("", embed) if embed else None
+        models = known_models(decision_weights(), backend)
         stereo = calibrate(
-            prepared, lambda own: StereoStages(own, Inputs(own, scheduler), network, LABELLING, seed)
+            prepared, lambda own: StereoStages(own, Inputs(own, scheduler), network, models, LABELLING, seed)
         ).stereo
         for maps, view in zip(scheduler.stream(stereo.depth_maps()), stereo.views, strict=True):
             photos = [load_photo(replace(view, photo=path)) for path in photos_of[view.name]]

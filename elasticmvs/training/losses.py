@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
-from elasticmvs.parts.architecture import PART_RADIUS
+from elasticmvs.native.structs import PART_RADIUS
 from elasticmvs.training.samples import Batch
 
 TEMPERATURE = 0.08  # in squared distance

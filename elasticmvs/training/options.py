@@ -1,6 +1,7 @@
 """Options of training."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from elasticmvs.errors import require_between, require_choice
 from elasticmvs.native.backend import Device
@@ -55,6 +56,37 @@ class TrainingOptions:
             "validate_every": (1, 10**8),
             "seed": (0, 2**63 - 1),
         }
+        for name, (low, high) in limits.items():
+            require_between(name, getattr(self, name), low, high)
+        require_choice("device", self.device, Device)
+
+
+@dataclass(frozen=True)
+class DecisionOptions:
+    """Options of training the decision.
+
+    Args:
+        task: Tells it from the other trainings.
+        rounds: Each runs the students with the models so far, and fits new ones. From nothing it takes five.
+        students: The most in the last round. A scene gives one per twin.
+        steps: Optimiser steps per model and round.
+        parts: The network of the students: `bundled` or a weights file.
+        initial_weights: A weights file of the decision, or `bundled`, to start from.
+        seed: Seed of the weights, the labels and the students' cameras.
+        device: Where the students run. `auto` takes a GPU where there is one.
+    """
+
+    task: Literal["decision"] = "decision"
+    rounds: int = 5
+    students: int = 1000
+    steps: int = 4000
+    parts: str = "bundled"
+    initial_weights: str | None = None
+    seed: int = 0
+    device: Device = "auto"
+
+    def __post_init__(self) -> None:
+        limits = {"rounds": (1, 100), "students": (1, 10**5), "steps": (1, 10**8), "seed": (0, 2**63 - 1)}
         for name, (low, high) in limits.items():
             require_between(name, getattr(self, name), low, high)
         require_choice("device", self.device, Device)

@@ -1,0 +1,88 @@
+// The inputs of the three learned models, each a float of about unit size. Their order is that of the weights, so a
+// change here needs new weights. "Support" is a sum of weights s, given as s / (s + 1).
+#pragma once
+
+namespace elasticmvs {
+
+// What the sources' nodes hold where they see a point.
+struct VoteCues {
+  float seen;                // support of the sources that frame it
+  float agreeing, exact;     // of those that hold its depth; and that do so closely
+  float agreeing_disparity;  // log of the sum of their disparities
+  float agreeing_photometric, agreeing_probability, agreeing_prior;
+  float through_photometric, through_probability;  // of those that see past it
+  float hiding_photometric, hiding_probability;    // of those that see something before it
+};
+
+// A window's match through a plane.
+struct MatchCues {
+  float best, typical;   // NCC: the mean of the two best sources, and of all that see it
+  float texture, noise;  // log of the variance, and of the part that the best sources leave unexplained
+  float ramp, off_centre;
+  float deviation, step;  // log of the depth's standard deviation and of its Gauss-Newton step, as shares of it
+};
+
+// The nodes around a node. "Alike" weighs them by their affinity to it.
+struct ContextCues {
+  float trust, alike_trust;  // mean of their probability or, before there is one, of their confidence
+  float alike, alike_on_plane, trust_on_plane;
+  float trust_before, trust_behind, alike_behind;
+};
+
+struct NodeCues {
+  MatchCues narrow, wide;
+  VoteCues votes;
+  ContextCues context;
+  float photometric, confidence, probability, inferred;
+  float disparity, facing, scale_mismatch;
+  float brightness, clipped, near_edge, far_edge;
+  float prior, on_prior, prior_deviation, rival, no_surface;
+};
+
+struct PixelCues {
+  VoteCues votes;
+  ContextCues context;
+  float photometric, geometric, smoothness;
+  float probability, log_odds, inferred, disparity, facing;
+};
+
+// How well points fit a plane: the support of those on it, before it and behind it.
+struct FitCues {
+  float on, before, behind;
+};
+
+// How the photos agree over a part, through a plane.
+struct ShadingCues {
+  float seen, gross;  // shares of the samples that a source frames, and that land on something else
+  float residual;     // log of the mean difference among the others
+  float correlation;
+};
+
+// The region that a site's rays cross.
+struct RegionCues {
+  float mean_reach, least_reach;    // logs
+  float open, open_above, painted;  // shares of the rays that leave the photo; and that cross only a line
+  float shading, brightness, blueness, clipped, matched;
+};
+
+struct PlaneCues {
+  RegionCues region;
+  FitCues inside, inside_near, rim, rim_near, part, scene;
+  ShadingCues shading, pushed_back, at_infinity;  // the last two less the first
+  VoteCues votes;
+  float least_residual, least_gross;  // of any hypothesis, less its own
+  float exact, one_sided, deviation;
+  float parallel, perpendicular;        // to a shared plane
+  float rival_before, rival_behind;     // the most support of a hypothesis that lies there
+  float agreeing_priors, priors_before, priors_behind;  // of the sources, from the pass before
+  float on_earlier, off_earlier, on_node;
+  float infinite, disparity, facing;
+};
+
+// Units in each of the two hidden layers.
+constexpr int kNodeUnits = 48, kPixelUnits = 16, kPlaneUnits = 64;
+constexpr int kNodeCues = sizeof(NodeCues) / sizeof(float);
+constexpr int kPixelCues = sizeof(PixelCues) / sizeof(float);
+constexpr int kPlaneCues = sizeof(PlaneCues) / sizeof(float);
+
+}  // namespace elasticmvs

@@ -1,0 +1,164 @@
+// The region of a site of the planar prior: what rays from it cross before they leave its part. Each ray gives its most
+// probable node inside, the most probable at the rim, and one sample of the shading.
+#pragma once
+
+#include "robust_fit.h"
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+constexpr int kRays = 32;
+constexpr float kRayStride = 2.f;      // cells
+constexpr float kRimContrast = 24.f;   // colour levels from one step to the next that end a ray
+constexpr int kRimWidth = 2;           // steps to each side of a rim
+constexpr float kNearSteps = 12.f;     // steps at which a node counts half as near
+constexpr float kGrossShading = 0.06f;  // share of the grey level; a sample that differs more shows something else
+
+struct alignas(64) Region {
+  // The nodes inside, then those at the rim.
+  float u[2 * kRays], v[2 * kRays], w[2 * kRays], weight[2 * kRays], near_weight[2 * kRays], scale[2 * kRays];
+  float along[2][kRays];
+  float x[kRays], y[kRays], grey[kRays];  // of the shading
+  RegionCues cues;
+
+  ELASTICMVS_INLINE Points points() const { return {u, v, w, weight, scale, 2 * kRays}; }
+  ELASTICMVS_INLINE Points near_points() const { return {u, v, w, near_weight, scale, 2 * kRays}; }
+};
+
+struct Ray {
+  float x, y, dx, dy;  // pixels, and pixels per step
+  ELASTICMVS_INLINE float x_at(float steps) const { return x + steps * dx; }
+  ELASTICMVS_INLINE float y_at(float steps) const { return y + steps * dy; }
+};
+
+struct RayEnd {
+  int steps;  // to the first point outside the part
+  bool open;  // that point is outside the photo, or masked
+};
+
+ELASTICMVS_INLINE RayEnd march(const Frame& frame, const Ray& ray, const Appearance& own) {
+  Colour before = own.colour;
+  for (int steps = 1;; ++steps) {
+    const float u = ray.x_at(float(steps)) * frame.colours.per_step + 0.5f;
+    const float v = ray.y_at(float(steps)) * frame.colours.per_step + 0.5f;
+    if (u < 0 || v < 0 || !contains(frame.colours, int(u), int(v))) return {steps, true};
+    const Colour colour = at(frame.colours, int(u), int(v));
+    if (colour_distance(colour, before) > kRimContrast ||
+        !is_in_part(frame, own.embedding, at(frame.embedding, int(u), int(v))))
+      return {steps, is_masked(colour)};
+    before = colour;
+  }
+}
+
+// Puts the best node from step `first` to step `last` into a place of the region.
+ELASTICMVS_INLINE void take_best_node(Region& region, int place, const Frame& frame, const Map<const Node>& nodes,
+                                      const Ray& ray, int first, int last) {
+  int best_step = 0;
+  float best = 0;
+  for (int step = first; step <= last; ++step) {
+    const float rank = float(nearest(nodes, ray.x_at(float(step)), ray.y_at(float(step))).probability);
+    // A farther node must be clearly more probable.
+    if (rank > best) best = 1.15f * rank, best_step = step;
+  }
+  const int i = nearest_column(nodes, ray.x_at(float(best_step))), j = nearest_row(nodes, ray.y_at(float(best_step)));
+  const float x = float(i) * nodes.step, y = float(j) * nodes.step;
+  const Node& node = at(nodes, i, j);
+  const Vec3 direction = ray_at(frame.camera, x, y);
+  region.u[place] = direction.x, region.v[place] = direction.y, region.w[place] = node.plane.w;
+  region.weight[place] = best > 0 ? square(share_of(node.probability)) : 0.f;
+  region.near_weight[place] = region.weight[place] / (1.f + square(float(best_step) / kNearSteps));
+  region.scale[place] = tolerance_scale(frame, x, y, node.plane.w);
+}
+
+ELASTICMVS_FUNCTION void survey(Region& region, const Frame& frame, const Map<const Node>& nodes, float x, float y,
+                                Random& random) {
+  const Appearance own = appearance_at(frame, x, y);
+  const float turn = random.unit(), stride = kRayStride * frame.colours.step;
+  float total_steps = 0, least_steps = INFINITY, open = 0, open_above = 0, painted = 0, grey = 0, squares = 0;
+  for (int k = 0; k < kRays; ++k) {
+    const float angle = (float(k) + turn) * (6.2831853f / kRays), dx = cosf(angle), dy = sinf(angle);
+    const Ray ray{x, y, dx * stride, dy * stride};
+    const RayEnd end = march(frame, ray, own);
+    const float steps = float(end.steps);
+    take_best_node(region, k, frame, nodes, ray, 1, end.steps - (end.open ? 1 : kRimWidth + 1));
+    take_best_node(region, kRays + k, frame, nodes, ray, greater(end.steps - kRimWidth, 1), end.open ? 0 : end.steps + kRimWidth);
+    const float sampled = greater(steps - kRimWidth, 0.5f) * (0.25f + 0.25f * float(k % 4));
+    const int i = nearest_column(frame.texels, ray.x_at(sampled)), j = nearest_row(frame.texels, ray.y_at(sampled));
+    region.x[k] = float(i) * frame.texels.step, region.y[k] = float(j) * frame.texels.step;
+    region.grey[k] = float(at(frame.texels, i, j).here) * kGreyPerTexel;
+    region.along[0][k] = dx, region.along[1][k] = dy;
+    const Colour last = nearest(frame.colours, ray.x_at(greater(steps - kRimWidth, 0.f)), ray.y_at(greater(steps - kRimWidth, 0.f)));
+    const Colour beyond = nearest(frame.colours, ray.x_at(steps + kRimWidth), ray.y_at(steps + kRimWidth));
+    total_steps += steps, least_steps = lesser(least_steps, steps);
+    open += end.open, open_above += end.open * greater(-dy, 0.f);
+    painted += !end.open * falloff(colour_distance(last, beyond) / kRimContrast);
+    grey += region.grey[k] - region.grey[0], squares += square(region.grey[k] - region.grey[0]);
+  }
+  const uint32_t channels = own.colour.channels;
+  region.cues = {logf(total_steps / kRays),
+                 logf(least_steps),
+                 open / kRays,
+                 open_above / kRays,
+                 painted / kRays,
+                 0.5f * logf(greater(squares / kRays - square(grey / kRays), 0.f) + 0.01f),
+                 brightness_of(own.colour),
+                 (float(channels & 255) - float(channels >> 16 & 255)) / 64.f,
+                 clipping_of(own.colour),
+                 share_of(nearest(nodes, x, y).probability)};
+}
+
+// The window that samples the whole region, robust to exposure and to what hides some of it. Sky and the room behind an
+// opening fit better the farther the plane is pushed back, while paint and a crease move with their rim.
+ELASTICMVS_FUNCTION ShadingCues shading_of(const Region& region, const Frame& frame, Vec3 m) {
+  const Sources& sources = frame.sources;
+  const Plane plane = plane_at(m, frame.camera, 0.f, 0.f);
+  float seen = 0, kept = 0, residual = 0, correlation = 0;
+  for (int s = 0; s < sources.count; ++s) {
+    const Map<const Texel>& image = sources.texels[s];
+    alignas(64) float ratios[kRays], inside[kRays];
+    for (int k = 0; k < kRays; k += kLanes) {
+      const Lanes x = load(region.x + k), y = load(region.y + k);
+      const ImagePoint<Lanes> here{x, y, greater(mul_add(x, plane.slope_x, mul_add(y, plane.slope_y, plane.w)), Lanes(1e-4f * frame.w_far))};
+      const ImagePoint<Lanes> there = transfer_point(sources.link.there, s, here);
+      const Lanes u = clamp<Lanes>(there.x * image.per_step, 0.f, float(image.width - 1) * 0.999999f);
+      const Lanes v = clamp<Lanes>(there.y * image.per_step, 0.f, float(image.height - 1));
+      const Lanes outside = magnitude(u - there.x * image.per_step) + magnitude(v - there.y * image.per_step);
+      const Words i = truncate(u), j = truncate(v);
+      int32_t cells[kLanes];
+      store(cells, cell_index(i, j, image.width));
+      const Lanes grey = blend_texels(image.data, cells, u - to_float(i), v - to_float(j)) * (kBlendScale * kGreyPerTexel);
+      const Lanes own = load(region.grey + k);
+      store(ratios + k, (grey - own) / mul_add(grey + own, 0.5f, 30.f));
+      store(inside + k, if_less(outside, 0.5f, if_less(0.f, there.w, 1.f, 0.f), 0.f));
+    }
+    // The exposure is the mode of the ratios, found with an ever narrower kernel.
+    float exposure = 0, t[4];
+    for (float width = 8.f * kGrossShading; width > 0.4f * kGrossShading; width *= 0.25f) {
+      Lanes total = 1e-9f, shift = 0.f;
+      for (int k = 0; k < kRays; k += kLanes) {
+        const Lanes off = load(ratios + k) - exposure, weight = load(inside + k) * closeness(off * (1.f / width));
+        total = total + weight, shift = mul_add(weight, off, shift);
+      }
+      sum_each(total, shift, 0.f, 0.f, t);
+      exposure += t[1] / t[0];
+    }
+    Lanes framed = 0.f, total = 0.f, errors = 0.f, a = 0.f, aa = 0.f, d = 0.f, dd = 0.f, ad = 0.f;
+    for (int k = 0; k < kRays; k += kLanes) {
+      const Lanes off = load(ratios + k) - exposure, weight = load(inside + k) * closeness(off * (1.f / kGrossShading));
+      const Lanes own = (load(region.grey + k) - region.grey[0]) * (1.f / (region.grey[0] + 30.f));
+      framed = framed + load(inside + k), total = total + weight, errors = mul_add(weight, magnitude(off), errors);
+      a = mul_add(weight, own, a), aa = mul_add(weight * own, own, aa);
+      d = mul_add(weight, off, d), dd = mul_add(weight * off, off, dd), ad = mul_add(weight * own, off, ad);
+    }
+    float n[4];
+    sum_each(framed, total, errors, a, t), sum_each(aa, d, dd, ad, n);
+    // The source's shading is the reference's plus the difference.
+    const float per_weight = 1.f / (t[1] + 1e-6f), own = n[0] - t[3] * t[3] * per_weight;
+    const float mixed = n[3] - t[3] * n[1] * per_weight, apart = n[2] - n[1] * n[1] * per_weight;
+    seen += t[0], kept += t[1], residual += t[2];
+    correlation += t[1] * (own + mixed) / sqrtf(greater(own * (own + 2.f * mixed + apart), 0.f) + 1e-9f);
+  }
+  return {seen / float(kRays * sources.count), 1.f - kept / (seen + 1e-3f),
+          logf((residual + kGrossShading * 0.1f) / (kept + 0.1f) + 5e-4f) + 5.f, correlation / (kept + 1.f)};
+}
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET

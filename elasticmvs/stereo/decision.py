@@ -1,0 +1,33 @@
+"""The three learned models: of a plane of the prior, of a node's depth, and of a pixel's. See cuda_ext/core/cues.h."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+from elasticmvs.geometry.arrays import Array, DeviceArray
+from elasticmvs.geometry.camera import Camera
+from elasticmvs.native.backend import Backend
+from elasticmvs.native.structs import CONSTANTS, PRIOR_HYPOTHESES, Grid, Model
+
+Kind = Literal["plane", "node", "pixel"]
+KINDS: tuple[Kind, ...] = "plane", "node", "pixel"
+CUES: dict[str, int] = {kind: CONSTANTS[f"k{kind.title()}Cues"] for kind in KINDS}
+UNITS: dict[str, int] = {kind: CONSTANTS[f"k{kind.title()}Units"] for kind in KINDS}
+SHAPES: dict[str, tuple[int, ...]] = {kind: (CUES[kind] + UNITS[kind] + 4, UNITS[kind]) for kind in KINDS}
+
+Observer = Callable[[Kind, Camera, Grid, Array], None]
+"""Gets the inverse depths (rows, columns, n) that a model judged in a view, and their cues (rows, columns, n * cues)."""
+
+
+class Models:
+    def __init__(self, weights: Mapping[str, Array], backend: Backend, observer: Observer | None = None) -> None:
+        self.backend, self.observer = backend, observer
+        self.weights = {kind: backend.upload(weights[kind]) for kind in KINDS}
+
+    def run(self, kind: Kind, camera: Camera, judged: Grid, launch: Callable[[Model], DeviceArray]) -> None:
+        """`launch` calls the kernel over the cells of `judged`, and returns the inverse depths that it judged."""
+        backend, size = self.backend, judged.values.shape[:2]
+        records = PRIOR_HYPOTHESES if kind == "plane" else 1
+        cues = backend.empty(*size, records * CUES[kind]) if self.observer else None
+        w = launch(Model(self.weights[kind], cues))
+        if self.observer:
+            self.observer(kind, camera, Grid(backend.download(w)[..., :records], judged.step), backend.download(cues))

@@ -1,0 +1,119 @@
+"""Trains the models of the decision. Their cues depend on each other's answers, so each round runs the students again."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array
+from elasticmvs.io.config import write_options
+from elasticmvs.io.progress import Progress, silent
+from elasticmvs.io.tensors import write_tensors
+from elasticmvs.native.devices import choose_backend
+from elasticmvs.native.threads import in_order, single_threaded_libraries
+from elasticmvs.parts.embedder import Embedder
+from elasticmvs.parts.weights import named_weights
+from elasticmvs.run.graph import digest_of, known_as
+from elasticmvs.run.lock import locked
+from elasticmvs.run.models import FORMAT, decision_weights
+from elasticmvs.run.team import ALONE, Team
+from elasticmvs.stereo.decision import CUES, KINDS, SHAPES, UNITS, Kind
+from elasticmvs.synthetic.generate import TWINS
+from elasticmvs.training.devices import one_thread
+from elasticmvs.training.labels import label_scene
+from elasticmvs.training.options import DecisionOptions, TrainingOptions
+from elasticmvs.training.scenes import TrainingScene, find_scenes
+from elasticmvs.training.students import Samples, Student
+
+log = logging.getLogger(__name__)
+
+WEIGHTS = "decision.safetensors"
+BATCH, LEARNING_RATE, WEIGHT_DECAY = 1024, 0.01, 0.05
+CUE_NOISE = 0.1  # standard deviations; real photos do not give quite the cues of generated ones
+
+
+def fit(kind: Kind, samples: Samples, steps: int, seed: int) -> Array:
+    """The weights as cuda_ext/core/model.h reads them, with the cues' normalisation worked in."""
+    cues, right, units = torch.from_numpy(samples.cues).float(), torch.from_numpy(samples.right).float(), UNITS[kind]
+    mean, spread = cues.mean(0), cues.std(0).clamp(min=0.05)
+    with torch.random.fork_rng(devices=[]), one_thread():
+        torch.manual_seed(seed)
+        first, second, last = nn.Linear(CUES[kind], units), nn.Linear(units, units), nn.Linear(units, 1)
+        network = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), last)
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps + 1)
+        for _ in range(steps):
+            drawn = torch.randint(len(cues), (BATCH,))
+            inputs = (cues[drawn] - mean) / spread + CUE_NOISE * torch.randn(BATCH, CUES[kind])
+            optimiser.zero_grad()
+            torch.autograd.backward(binary_cross_entropy_with_logits(network(inputs)[:, 0], right[drawn]))
+            optimiser.step()
+            schedule.step()
+    scaled = first.weight / spread
+    rows = scaled.T, first.bias - scaled @ mean, second.weight.T, second.bias, last.weight, last.bias.expand(units)
+    return torch.vstack(rows).detach().numpy()
+
+
+def probabilities(weights: Array, cues: Array) -> Array:
+    """The twin of cuda_ext/core/model.h."""
+    inputs, units = cues.shape[1], weights.shape[1]
+    first, second, last = np.split(weights, [inputs + 1, inputs + units + 2])
+    hidden = np.maximum(np.maximum(cues @ first[:-1] + first[-1], 0) @ second[:-1] + second[-1], 0)
+    found: Array = 0.5 + 0.5 * np.tanh((hidden @ last[0] + last[1, 0]) / 2)
+    return found
+
+
+def report(kind: Kind, weights: Array, samples: Samples) -> None:
+    found, right = probabilities(weights, samples.cues), samples.right
+    bins = np.minimum(found * 10, 9).astype(int)
+    calibration_error = np.abs(np.bincount(bins, found - right)).sum() / len(found)
+    figures = 100 * right.mean(), 100 * ((found > 0.5) == right).mean(), np.square(found - right).mean()
+    message = "%s model: %.0f%% are right; accuracy %.1f%%, Brier score %.4f, calibration error %.3f"
+    log.info(message, kind, *figures, calibration_error)
+
+
+def train(
+    data: Sequence[Path], out: Path, options: DecisionOptions, progress: Progress = silent, team: Team = ALONE
+) -> Path:
+    """Trains on the generated scenes in or under `data`, and returns the weights file."""
+    if team.size > 1:
+        raise ElasticMVSError("the decision trains in one process; start it without torchrun")
+    if not (scenes := [scene for scene in find_scenes(data) if scene.has_twins]):
+        raise ElasticMVSError(f"{data[0]}: holds no scene with twins/; tools/generate.py makes them")
+    if not (parts := named_weights(options.parts)):
+        raise ElasticMVSError("the planar prior needs parts, but parts is off")
+    backend = choose_backend(options.device, 0)
+    embed, start = known_as(digest_of(parts), Embedder(parts, backend)), options.initial_weights
+    weights = decision_weights(start) if start else {kind: np.zeros(SHAPES[kind], np.float32) for kind in KINDS}
+    students = [(scene, number, twin) for twin in range(TWINS) for number, scene in enumerate(scenes)]
+
+    def samples_of(student: tuple[TrainingScene, int, int]) -> dict[Kind, Samples]:
+        (scene, number, twin), size = student, TrainingOptions.label_size
+        files = label_scene(scene, out / "labels/without-parts", size, options.seed, backend, None)
+        cache = out / f"students/{scene.folder.name}-{twin}"
+        return Student(files, twin, [options.seed, number, twin]).run(weights, embed, cache, backend)
+
+    with locked(out):
+        if (out / WEIGHTS).exists() and not (start and Path(start).resolve() == (out / WEIGHTS).resolve()):
+            raise ElasticMVSError(f"{out / WEIGHTS}: exists; go on from it with --initial_weights, or move it")
+        write_options(out / "decision.yaml", options)
+        for number in range(options.rounds):
+            # Each round has twice the students of the one before.
+            chosen = students[: max(min(options.students, len(students)) >> (options.rounds - 1 - number), 1)]
+            found: list[tuple[bool, dict[Kind, Samples]]] = []
+            with single_threaded_libraries():
+                for student, samples in zip(chosen, in_order(samples_of, chosen, backend.in_flight), strict=True):
+                    found.append((student[0].validates, samples))
+                    progress(f"Students, round {number + 1}", len(found) / len(chosen))
+            for kind in KINDS:
+                training, held = ([one[kind] for held, one in found if held == own and kind in one] for own in (0, 1))
+                if training:
+                    weights[kind] = fit(kind, Samples.joined(training), options.steps, options.seed)
+                    report(kind, weights[kind], Samples.joined(held or training))
+            write_tensors(out / WEIGHTS, weights, FORMAT)
+    return out / WEIGHTS
