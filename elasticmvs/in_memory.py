@@ -98,5 +98,5 @@ def depth_map_of(view: View, pixels: Array, maps: DepthMaps) -> DepthMap:
 def empty_map(view: View, max_size: int) -> DepthMap:
     """For a view that is left out."""
     view = view.reduced_to(max_size)
-    zeros = np.zeros((2, view.camera.height, view.camera.width, 3), np.float32)
-    return depth_map_of(view, load_masked(view), DepthMaps(1, zeros[0, ..., 0], *zeros, zeros[0, ..., :2]))
+    depth, *others = (np.zeros((view.camera.height, view.camera.width, n), np.float32) for n in (1, 3, 3, 2))
+    return depth_map_of(view, load_masked(view), DepthMaps(1, depth[..., 0], *others))

@@ -13,6 +13,7 @@ from elasticmvs.cli.main import main
 from elasticmvs.native.backend import cpu_backend
 from elasticmvs.run.graph import known_as
 from elasticmvs.run.inputs import Inputs
+from elasticmvs.run.models import decision_weights, known_models
 from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.run.stereo_stages import StereoStages
 from elasticmvs.run.store import MemoryStore
@@ -60,11 +61,13 @@ def distance_to(world, points):
     return np.abs([shape.distance(points) for shape, _ in world.things]).min(0)
 
 
-def stereo_of(folder, embed=None, backend=None):
+def stereo_of(folder, embed=None, backend=None, observer=None, **options):
     """The default stages for an MVSNet scene, with their work in memory."""
     views = prepare_scene(read_mvsnet_scene(folder), 2048, Reading()).views
     inputs = Inputs(views, Scheduler(MemoryStore(), backend or cpu_backend(2)))
-    return StereoStages(views, inputs, embed and known_as("", embed), StereoOptions().filled_from("default"), 0)
+    models = known_models(decision_weights(), inputs.scheduler.backend, observer)
+    options = StereoOptions(**options).filled_from("default")
+    return StereoStages(views, inputs, embed and known_as("", embed), models, options, 0)
 
 
 def command(*words):

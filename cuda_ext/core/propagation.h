@@ -22,7 +22,9 @@ constexpr float kCostFloor = 0.05f;          // 1 - NCC; lets the regulariser ac
 constexpr float kEdgeContrast = 12.f;        // colour levels across a pixel that make an edge
 constexpr float kNeighbourColourSigma = 30.f;      // colour levels, summed over the channels
 constexpr float kNeighbourEmbeddingFalloff = 3.f;  // per squared embedding distance
-constexpr float kPriorWeight = 10.f;  // share of the energy added far off a prior of probability 1
+constexpr float kPriorWeight = 100.f;  // share of the energy added far off a prior of probability 1
+constexpr float kPlainGrey = 5.f;  // grey levels of standard deviation under which a window may be plain
+constexpr float kPoorMatch = 0.3f;  // c_pho under which it is
 
 // The prior and smoothness terms of the energy.
 struct Regulariser {
@@ -84,10 +86,16 @@ ELASTICMVS_INLINE const Node& holder_of(const SweepJob& job, const Site& site, P
   return *holder;
 }
 
+// At full size, a window that is faint and has not matched spreads over the pixel's part. A coarser one is wide already.
+ELASTICMVS_INLINE bool is_plain(const SweepJob& job, const Node& node, const Window& window) {
+  return job.frame.embedding.data && job.frame.texels.step == 1.f && !job.edges_only &&
+         share_of(node.photometric) < kPoorMatch && window.variance < square(kPlainGrey * kTexelsPerGrey);
+}
+
 // With a prior, only the nodes that it is more probable than take part. Without, those that rest on one stay.
 ELASTICMVS_INLINE bool is_settled(const SweepJob& job, int i, int j) {
   const Node& node = at(job.nodes, i, j);
-  return job.priors.data ? at(job.priors, i, j).probability <= share_of(node.probability) : node.prior > 0;
+  return job.priors.data ? at(job.priors, i, j).probability <= share_of(node.probability) + TUNE(MARGIN, 0.1) : node.prior > 0;
 }
 
 // Where the colour does not change, a pixel's window is that of the nodes beside it, and can add nothing.
@@ -132,8 +140,7 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
 
   Window window;
   reference_window(window, frame, matching, x, y, node.plane.w);
-  if (frame.embedding.data && !job.edges_only && frame.texels.step <= TUNE(MAXSTEP, 64) && window.variance * square(kGreyPerTexel) < square(TUNE(PLAIN, 0)))
-    reference_window(window, frame, matching, x, y, node.plane.w, TUNE(DIL, 3));
+  if (is_plain(job, node, window)) reference_window(window, frame, matching, x, y, node.plane.w, kPartDilation);
   const Regulariser regulariser(job, site);
   ViewCosts evaluated[2];
   int best = 0;

@@ -20,7 +20,7 @@ constexpr float kRefineEmbeddingFalloff = 3.f;  // per squared embedding distanc
 constexpr float kDepthDamping = 0.1f;           // 1 / cell^2; holds the depth at its current value
 constexpr float kSlopeDamping = 1.f;            // 1 / (cell per cell)^2; likewise for the slopes
 constexpr float kSlopeDampingPerWeight = 0.2f;  // cell^2; keeps collinear points from tipping the plane
-constexpr float kPriorGain = 30.f;  // the measurements around a node are not independent, and this offsets it
+constexpr float kPriorGain = 300.f;  // the measurements around a node are not independent, and this offsets it
 constexpr float kPriorSpan = 50.f;              // cell^2; turns the prior's information into that on the slopes
 
 ELASTICMVS_FUNCTION void run(const RefinePlanesJob& job, int i, int j) {

@@ -29,7 +29,16 @@ from elasticmvs.native.structs import (
 
 FOCAL = 40.0  # pixels
 BASELINES = (-0.1, 0.003, 0), (0.08, 0.05, 0.01), (0.01, -0.09, -0.02)  # the plane lies at a depth of about 1
-MATCHING = Matching(noise=0.3, colour_sigma=8, geometric_weight=0.012, smoothness=0.25, reprojection_sigma=0.3, normal_sigma=0.5, propagated=8, perturbed=3)
+MATCHING = Matching(
+    noise=0.3,
+    colour_sigma=8,
+    geometric_weight=0.012,
+    smoothness=0.25,
+    reprojection_sigma=0.3,
+    normal_sigma=0.5,
+    propagated=8,
+    perturbed=3,
+)
 
 
 @dataclass(frozen=True)
@@ -123,7 +132,9 @@ def stereo_calls(scene: Scene) -> Iterator[Call]:
 def prior_calls(scene: Scene, frame: Frame, nodes: Grid) -> Iterator[Call]:
     """From the true plane: among noisy points, rounding would decide between RANSAC's trials."""
     true, judged, priors = scene.true_nodes(2), scene.grid(2, 4), scene.grid(2, 8)
-    evidence, fitted, shared = (np.zeros(shape, np.float32) for shape in (evidence_shape(len(frame.sources)), (2, 3, 4), (2, 3, 4)))
+    evidence, fitted, shared = (
+        np.zeros(shape, np.float32) for shape in (evidence_shape(len(frame.sources)), (2, 3, 4), (2, 3, 4))
+    )
     yield Call("fit_shared_planes", (frame, 1, true, evidence, fitted, shared), (fitted,))
     earlier: list[Grid] = []
     for seed in range(2):

@@ -74,7 +74,7 @@ class StereoStages:
         return [view.sources[: self.options.sources] for view in self.views]
 
     def depth_maps(self, number: int | None = None) -> Stage[DepthMaps]:
-        """The maps after that pass, by default the last, which alone are judged. They are made where they are needed, and not kept."""
+        """The maps after that pass, by default the last, which alone are judged. They are made where needed."""
         if not self.planes:
             self.add_pass()
         self.vignetting = self.vignetting or self.find_vignetting()

@@ -15,7 +15,7 @@ UNITS: dict[str, int] = {kind: CONSTANTS[f"k{kind.title()}Units"] for kind in KI
 SHAPES: dict[str, tuple[int, ...]] = {kind: (CUES[kind] + UNITS[kind] + 4, UNITS[kind]) for kind in KINDS}
 
 Observer = Callable[[Kind, Camera, Grid, Array], None]
-"""Gets the inverse depths (rows, columns, n) that a model judged in a view, and their cues (rows, columns, n * cues)."""
+"""Gets the inverse depths (rows, columns, n) that a model judged, and their cues (rows, columns, n * cues)."""
 
 
 class Models:

@@ -38,7 +38,9 @@ class SourceView:
     plane_prior: Grid | None = None
 
 
-def frame_of(reference: ReferenceView, sources: Sequence[SourceView], backend: Backend, part_radius: float = PART_RADIUS) -> Frame:
+def frame_of(
+    reference: ReferenceView, sources: Sequence[SourceView], backend: Backend, part_radius: float = PART_RADIUS
+) -> Frame:
     camera, level, embedding = reference.camera, reference.level, None
     if reference.embedding:
         embedding = Grid(backend.empty(*level.colours.values.shape[:2], 8, dtype="uint8"), level.colours.step)

@@ -13,8 +13,8 @@ from elasticmvs.geometry.camera import Camera
 from elasticmvs.io.images import write_image
 from elasticmvs.native.threads import usable_cores
 from elasticmvs.synthetic.layout import Layout, triple
-from elasticmvs.synthetic.layouts import LAYOUTS
-from elasticmvs.synthetic.paints import everyday_materials, textured_materials
+from elasticmvs.synthetic.layouts import LAYOUTS, SKY
+from elasticmvs.synthetic.paints import drifted, everyday_materials, textured_materials
 from elasticmvs.synthetic.render import Exposure, World, look_at
 from elasticmvs.synthetic.scenes import write_cam_file, write_scene
 
@@ -34,12 +34,17 @@ def random_scene(seed: int, width: int, height: int) -> tuple[Layout, World, flo
 def rig_cameras(layout: Layout, focal: float) -> list[Camera]:
     """On a rail, or carried past the scene, around it or into it."""
     random, forward = layout.random, unit_length(np.subtract(layout.target, layout.eye))
-    kind, steps = random.random(), np.linspace(-1, 1, VIEWS)[:, None] * layout.scale * random.uniform(0.07, 0.24)
+    kind, steps = (
+        random.random(),
+        np.linspace(-1, 1, VIEWS)[:, None] * layout.scale * layout.stride * random.uniform(0.07, 0.24),
+    )
     sideways = unit_length(np.cross(forward, [0, 0, 1]))
     heading = unit_length(sideways + (kind > 0.2) * random.normal(0, 1.2 if kind > 0.8 else 0.25) * forward * [1, 1, 0])
     shake = (kind > 0.2) * layout.scale * random.normal(0, [[[0.015]], [[0.06]]], (2, VIEWS, 3))
     eyes = layout.eye + steps * heading + shake[0]
-    targets = layout.target + shake[1] + steps * heading * (1 if kind < 0.2 else random.uniform(0, 1.5))
+    targets = (
+        layout.target + shake[1] + steps * heading * (1 if kind < 0.2 else random.uniform(0, 1.5)) / layout.stride**4
+    )
     return [look_at(triple(eye), triple(aim), focal, WIDTH, HEIGHT) for eye, aim in zip(eyes, targets, strict=True)]
 
 
@@ -48,11 +53,13 @@ def write_training_scene(out: Path, seed: int) -> None:
     folder, (near, far) = out / f"generated{seed:05d}", np.multiply(DEPTH_RANGE, layout.scale).tolist()
     textured = textured_materials(layout, 1 / focal)
     twins = [everyday_materials(layout, layout.scale / focal) for _ in range(TWINS)]
+    wind = SKY * layout.random.normal(0, 0.02, 3) * layout.random.integers(2)
     for index, camera in enumerate(rig_cameras(layout, focal)):
         exposure = Exposure(world, camera)
         write_image(folder / f"images/{index:08d}.png", exposure.paint(textured, layout.random))
         for number, materials in enumerate(twins):
-            write_image(folder / f"twins/{index:08d}/{number}.png", exposure.paint(materials, layout.random))
+            photo = exposure.paint([drifted(material, index * wind) for material in materials], layout.random)
+            write_image(folder / f"twins/{index:08d}/{number}.png", photo)
         write_cam_file(folder / f"cams/{index:08d}_cam.txt", camera, (near, far))
 
 

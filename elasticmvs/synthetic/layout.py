@@ -29,6 +29,7 @@ class Layout:
     target: Triple = (0, 0, 0)
     lamp: Triple = (0, 0, 0)
     scale: float = 1.0  # a typical distance from the eye
+    stride: float = 1.0  # factor on the steps between the cameras
 
     def group(self, role: Role, place: Any = (0, 0, 0), degrees: float = 0) -> Callable[..., None]:
         """Starts a group, and returns a function that adds shapes in its frame: turned about z, then moved."""

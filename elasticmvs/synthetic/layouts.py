@@ -18,9 +18,11 @@ def under_the_sky(random: np.random.Generator) -> Layout:
     return layout
 
 
-def add_opening(layout: Layout, place: Any, degrees: float, half_length: float, height: float) -> None:
+def add_opening(
+    layout: Layout, place: Any, degrees: float, half_length: float, height: float, rough: bool = False
+) -> None:
     """A wall with a door or a window. It is shut, or shows the sky or another room."""
-    random, add = layout.random, layout.group("wall", place, degrees)
+    random, add = layout.random, layout.group("picture" if rough else "wall", place, degrees)
     x, wide, thick, top = random.uniform([-0.6 * half_length, 0.3, 0.01, 1.8], [0.6 * half_length, 0.8, 0.15, 2.2])
     sill = random.uniform(0.6, 1.2) * random.integers(2)
     for low, high in ((-half_length - 1, x - wide), (x + wide, half_length + 1)):
@@ -32,8 +34,9 @@ def add_opening(layout: Layout, place: Any, degrees: float, half_length: float, 
         layout.group("furniture", place, degrees)(Box, (x, random.uniform(0, thick) + 0.02, 1.1), (wide, 0.02, 1.1))
     elif behind < 0.75:
         far = random.uniform(1, 5)
-        layout.group("wall" if behind < 0.62 else "backdrop", place, degrees)(Box, (x, far, 1), (9, 0.05, 5))
-        layout.group("wall", place, degrees)(Box, (x, far / 2 + thick, -0.052), (9, far / 2, 0.05))
+        wide, tall = (half_length + 1, height / 2) if rough else (9, 5)
+        layout.group("wall" if behind < 0.62 else "backdrop", place, degrees)(Box, (x, far, 1), (wide, 0.05, tall))
+        layout.group("wall", place, degrees)(Box, (x, far / 2 + thick, -0.048), (wide, far / 2, 0.05))
 
 
 def add_wall(layout: Layout, place: Any, degrees: float, half_length: float, height: float) -> None:
@@ -148,13 +151,42 @@ def street(random: np.random.Generator) -> Layout:
     return layout
 
 
+def studio(random: np.random.Generator) -> Layout:
+    """A heap of things, with little or no ground, before a backdrop of one colour."""
+    layout, (x, y) = Layout(random), random.uniform(0.15, 0.4, 2)
+    layout.group("backdrop")(Dome, (0, 0, 0), (SKY,) * 3)
+    if random.random() < 0.7:
+        layout.group("floor", degrees=random.uniform(0, 90))(Box, (0, 0, -0.01), (x, y, 0.01))
+    for _ in range(random.integers(8, 30)):
+        add_object(
+            layout, random.uniform([-x, -y, 0], [x, y, 0.3]) * [0.8, 0.8, random.integers(2)], random.uniform(0.02, 0.1)
+        )
+    elevation = np.radians(random.uniform(5, 60))
+    layout.eye = triple(random.uniform(0.9, 1.5) * np.array([0, -np.cos(elevation), np.sin(elevation)]))
+    layout.target, layout.lamp = (0, 0, 0.1), triple(random.uniform([-1.5, -1.5, 0.8], [1.5, 0, 1.6]))
+    layout.scale, layout.stride = 1.2, random.uniform(1, 3)
+    return layout
+
+
+def yard(random: np.random.Generator) -> Layout:
+    """Walls in the open, with doors, windows and gaps."""
+    layout, height = under_the_sky(random), random.uniform(2.3, 4)
+    layout.group("floor")(Box, (0, 0, -0.5), (30, random.uniform(0.5, 5) ** 2 + 0.5, 0.5))
+    add_opening(layout, (0, 0, 0), random.normal(0, 15), random.uniform(0.5, 3), height, random.random() < 0.8)
+    for side in (-1, 1):
+        half = random.uniform([0.5, 0.1, 0.6], [2, 1.5, 2.2])
+        place = side * random.uniform(2.5, 5), random.uniform(-1, 1), half[2]
+        layout.group("picture", place, random.normal(0, 15))(Box, (0, 0, 0), half)
+    for _ in range(random.integers(3)):
+        add_tree(layout, random.uniform([-4, 1, 0], [4, 5, 0]), 0)
+    layout.eye = triple(random.uniform([-2, -7, 0.8], [2, -3.5, 2]))
+    layout.target = triple(random.uniform([-2, 0, 0.8], [2, 0, 2.8]))
+    layout.lamp = triple(random.uniform([-6, -8, 4], [6, -2, 9]))
+    layout.scale = 5.0
+    return layout
+
+
 LAYOUTS: tuple[Callable[[np.random.Generator], Layout], ...] = (
-    room,
-    room,
-    table_top,
-    corner,
-    room,
-    street,
-    corner,
-    table_top,
+    *(room, room, table_top, corner, room, street, corner, table_top),
+    *(yard, studio, street, yard),
 )

@@ -69,7 +69,8 @@ class Material:
         share: Array
         if self.pattern == "sky":
             up = points[:, 2] / length(points)
-            return np.minimum(np.exp(-4 * np.abs(up)) + self.contrast * octaves(scaled).clip(0), 1)
+            share = np.minimum(np.exp(-4 * np.abs(up)) + self.contrast * octaves(scaled).clip(0), 1)
+            return share
         if self.pattern == "tiles":
             to_joint = np.abs((scaled / self.tile + 0.37) % 1 - 0.5).min(1) * self.tile
             share = np.exp(-np.square(to_joint))

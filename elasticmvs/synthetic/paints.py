@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.synthetic.layout import Layout, Role, triple
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.shapes import Triple
@@ -28,10 +29,15 @@ def sky_material(random: np.random.Generator, eye: Triple) -> Material:
     return Material(triple(colour), clouds, grain, "sky", triple(horizon), glows=True, seen_from=eye)
 
 
+def drifted(material: Material, wind: Array) -> Material:
+    """Clouds move between photos."""
+    return replace(material, seen_from=triple(material.seen_from + wind)) if material.pattern == "sky" else material
+
+
 def everyday_material(random: np.random.Generator, role: Role, colour: Triple, pixel: float) -> Material:
     """`pixel` is about the size of a pixel on the surface."""
     if role == "backdrop":
-        return Material(triple([random.uniform(0, 1.1) ** 2] * 3) if random.random() < 0.6 else colour, glows=True)
+        return Material(triple([random.uniform(0, 1.3) ** 2] * 3) if random.random() < 0.6 else colour, glows=True)
     shines = random.random(2) < (0.1 if role == "wall" else 0.3)
     gloss, polish = shines * random.uniform(0, [0.7, 0.4]) ** 2
     plain, grain = Material(colour, gloss=gloss, polish=polish), pixel * np.exp(random.uniform(0, 2.5))

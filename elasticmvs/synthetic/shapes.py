@@ -109,7 +109,8 @@ class Ellipsoid(Shape):
 
     def own_distance(self, points: Array) -> Array:
         """A lower bound."""
-        return (length(points / self.half) - 1) * min(self.half)
+        distance: Array = (length(points / self.half) - 1) * min(self.half)
+        return distance
 
     def own_normals(self, points: Array) -> Array:
         return unit_length(points / np.square(self.half))

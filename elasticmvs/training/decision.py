@@ -1,4 +1,4 @@
-"""Trains the models of the decision. Their cues depend on each other's answers, so each round runs the students again."""
+"""Trains the decision's models. Their cues depend on each other's answers, so each round runs the students again."""
 
 import logging
 from collections.abc import Sequence
@@ -34,12 +34,15 @@ log = logging.getLogger(__name__)
 
 WEIGHTS = "decision.safetensors"
 BATCH, LEARNING_RATE, WEIGHT_DECAY = 1024, 0.01, 0.05
+INVENTED = 0.05  # share of the depth by which a point stands in free space
+INVENTION_WEIGHT = 3.0  # of such a sample in the loss
 CUE_NOISE = 0.1  # standard deviations; real photos do not give quite the cues of generated ones
 
 
 def fit(kind: Kind, samples: Samples, steps: int, seed: int) -> Array:
     """The weights as cuda_ext/core/model.h reads them, with the cues' normalisation worked in."""
     cues, right, units = torch.from_numpy(samples.cues).float(), torch.from_numpy(samples.right).float(), UNITS[kind]
+    emphasis = torch.from_numpy(np.where(samples.errors > INVENTED, INVENTION_WEIGHT, 1)).float()
     mean, spread = cues.mean(0), cues.std(0).clamp(min=0.05)
     with torch.random.fork_rng(devices=[]), one_thread():
         torch.manual_seed(seed)
@@ -51,7 +54,9 @@ def fit(kind: Kind, samples: Samples, steps: int, seed: int) -> Array:
             drawn = torch.randint(len(cues), (BATCH,))
             inputs = (cues[drawn] - mean) / spread + CUE_NOISE * torch.randn(BATCH, CUES[kind])
             optimiser.zero_grad()
-            torch.autograd.backward(binary_cross_entropy_with_logits(network(inputs)[:, 0], right[drawn]))
+            torch.autograd.backward(
+                binary_cross_entropy_with_logits(network(inputs)[:, 0], right[drawn], emphasis[drawn])
+            )
             optimiser.step()
             schedule.step()
     scaled = first.weight / spread
@@ -89,8 +94,11 @@ def train(
         raise ElasticMVSError("the planar prior needs parts, but parts is off")
     backend = choose_backend(options.device, 0)
     embed, start = known_as(digest_of(parts), Embedder(parts, backend)), options.initial_weights
-    weights = decision_weights(start) if start else {kind: np.zeros(SHAPES[kind], np.float32) for kind in KINDS}
-    students = [(scene, number, twin) for twin in range(TWINS) for number, scene in enumerate(scenes)]
+    weights = decision_weights(start) if start else {kind: np.zeros(shape, "f4") for kind, shape in SHAPES.items()}
+    shuffled = [
+        (int(number), scenes[number]) for number in np.random.default_rng(options.seed).permutation(len(scenes))
+    ]
+    students = [(scene, number, twin) for twin in range(TWINS) for number, scene in shuffled]
 
     def samples_of(student: tuple[TrainingScene, int, int]) -> dict[Kind, Samples]:
         (scene, number, twin), size = student, TrainingOptions.label_size

@@ -21,7 +21,7 @@ from elasticmvs.run.inputs import Inputs
 from elasticmvs.run.models import known_models
 from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.run.stereo_stages import StereoStages
-from elasticmvs.run.store import DiskStore, MemoryShelf, Shelf
+from elasticmvs.run.store import DiskStore, MemoryShelf, RecordFiles, Shelf
 from elasticmvs.scene.prepare import with_sources
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.decision import CUES, KINDS, Kind
@@ -35,33 +35,47 @@ TOLERANCE: float = CONSTANTS["kDepthTolerance"]
 CONFIDENT = 0.3  # c_pho * c_geo of the teacher
 LEAST_FACING = 0.35  # cosine; errors are measured along the normal, but for surfaces that are seen more obliquely
 BACKGROUND = 15.0  # times the near depths; what lies farther is sky, and outside the student's range
-SAMPLES: dict[Kind, int] = {"plane": 700, "node": 500, "pixel": 700}  # per view and pass
+SAMPLES: dict[Kind, int] = {"plane": 700, "node": 500, "pixel": 2000}  # per view and pass
+VIEWS_PER_FINISHED = 4  # the last pass is the dearest, and its model the smallest
 WITHOUT_PARTS, FAST = 0.1, 0.1  # shares of the students
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
     cues: Array  # (n, cues) float16
-    right: Array  # (n,) bool
+    errors: Array  # (n,) float16: shares of the depth, positive before the teacher's surface; -1 where it has none
 
     @staticmethod
     def joined(groups: Sequence["Samples"]) -> "Samples":
-        return Samples(np.concatenate([one.cues for one in groups]), np.concatenate([one.right for one in groups]))
+        return Samples(np.concatenate([one.cues for one in groups]), np.concatenate([one.errors for one in groups]))
+
+    @property
+    def right(self) -> Array:
+        right: Array = np.abs(self.errors) < TOLERANCE
+        return right
+
+
+def uneven(size: tuple[int, int], strength: float, random: np.random.Generator) -> Array:
+    """(height, width, 1): smooth factors around 1."""
+    knots = random.normal(1, strength, random.integers(3, 12, 2)).astype(np.float32)
+    return cv2.resize(knots, size[::-1], interpolation=cv2.INTER_CUBIC)[..., None]
 
 
 def poor_photos(photos: Sequence[Array], random: np.random.Generator) -> list[Array]:
-    """What one camera makes of them: exposure that drifts, dark corners, blur, shake, noise and JPEG."""
-    gain, drift, corners = np.exp(random.normal(0.05, 0.2)), random.uniform(0, 0.28) ** 2, random.uniform(0, 0.5) ** 2
-    blur, shake, noise = random.uniform([0.2, 0, 0.2], [1.1, 1.3, 1.6]) ** 2 + [0.2, 0, 0]
-    quality, (height, width) = int(random.integers(75, 100)), photos[0].shape[:2]
-    radii = np.add.outer(np.linspace(-1, 1, height) ** 2, np.linspace(-1, 1, width) ** 2)[..., None] / 2
-    lit, taken = (gain * (1 - corners * radii)).astype(np.float32), []
+    """What one camera makes of them: drifting exposure and light, a stained lens, blur, shake, noise and JPEG."""
+    poorness, size = min(random.uniform(0, 2.5), 1), photos[0].shape[:2]
+    drift, corners, stains, flicker = poorness * random.uniform(0, [0.28, 0.5, 0.1, 0.1]) ** 2
+    blur, shake, noise = poorness * random.uniform([0.2, 0, 0.2], [1.1, 1.3, 1.6]) ** 2 + [0.2, 0, 0]
+    gain, quality = np.exp(random.normal(0.05, 0.2)), int(random.integers(80, 100))
+    radii = np.add.outer(*(np.linspace(-1, 1, side) ** 2 for side in size))[..., None] / 2
+    lens, taken = (gain * (1 - corners * radii) * uneven(size, stains, random)).astype(np.float32), []
     for photo in photos:
         exposure = np.exp(drift * (random.normal() + random.normal(0, 0.2, 3))).astype(np.float32)
         sigmas = blur + shake * random.random(2) ** 3
-        grain = cv2.GaussianBlur(random.standard_normal((height, width, 4), np.float32), (3, 3), 0.5)
-        image = cv2.GaussianBlur(photo * lit * exposure, (7, 7), sigmas[0], sigmaY=sigmas[1])
-        image = cv2.convertScaleAbs(np.maximum(image + noise * (grain[..., :3] + grain[..., 3:]), 0))
+        grain = cv2.GaussianBlur(random.standard_normal((*size, 4), np.float32), (3, 3), 0.5)
+        image = photo * (lens * uneven(size, flicker, random)) * exposure
+        image = cv2.GaussianBlur(image, (7, 7), sigmas[0], sigmaY=sigmas[1])
+        image = cv2.convertScaleAbs(np.maximum(image + np.float32(noise) * (grain[..., :3] + grain[..., 3:]), 0))
         encoded = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
         taken.append(cv2.cvtColor(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR)), cv2.COLOR_BGR2BGRA))
     return taken
@@ -87,12 +101,7 @@ def is_confident(teacher: LabelledView) -> Array:
     return confident
 
 
-class KeptShelf:
-    """A shelf that is never cleared."""
-
-    def __init__(self, shelf: Shelf[Value]) -> None:
-        self.has, self.load, self.save = shelf.has, shelf.load, shelf.save
-
+class KeptFiles(RecordFiles[Value]):
     def clear(self) -> None:
         pass
 
@@ -103,7 +112,7 @@ class StudentStore(DiskStore):
     kept: tuple[str, ...] = ()
 
     def records(self, name: str, kind: Callable[..., Value], device: Backend | None = None) -> Shelf[Value]:
-        return KeptShelf(super().records(name, kind, device)) if name in self.kept else MemoryShelf()
+        return KeptFiles(self.folder / name, kind, device) if name in self.kept else MemoryShelf()
 
 
 class Student:
@@ -125,8 +134,10 @@ class Student:
         inputs = Inputs(self.views, scheduler)
         stereo = StereoStages(self.views, inputs, embed if self.has_parts else None, models, self.options, 0)
         store.kept = (f"pass{[stage.judges for stage in stereo.schedule].index(True) - 1}",)
-        for _ in scheduler.stream(stereo.depth_maps()):
-            pass
+        maps, finished = stereo.depth_maps(), range(0, len(self.views), VIEWS_PER_FINISHED)
+        scheduler.finish(maps, finished)
+        for index in finished:
+            scheduler.get(maps, index)
         groups = {kind: [one for (own, _), each in self.found.items() if own == kind for one in each] for kind in KINDS}
         return {kind: Samples.joined(group) for kind, group in groups.items() if group}
 
@@ -141,9 +152,9 @@ class Student:
         points, confident, w = teacher.points[pixels], is_confident(teacher)[pixels], w.ravel()[places]
         facing = np.maximum(np.abs(dot(unit_length(points), teacher.normals[pixels])), LEAST_FACING)
         beyond = points[:, 2] > far
-        right = np.where(w == 0, beyond, ~beyond & (np.abs(w * points[:, 2] - 1) * facing < TOLERANCE))
+        errors = np.where(beyond, w > 0, np.where(w > 0, (w * points[:, 2] - 1) * facing, -1)).clip(-1, 1)
         # What the teacher cannot match, no view confirms; but a plane may well hold it.
-        known = confident | (kind != "plane")
+        known, errors = confident | (kind != "plane"), np.where(confident, errors, -1)
         found.append(
-            Samples(cues.reshape(-1, CUES[kind])[places[known]].astype(np.float16), (right & confident)[known])
+            Samples(*(each.astype(np.float16) for each in (cues.reshape(-1, CUES[kind])[places[known]], errors[known])))
         )

@@ -15,12 +15,18 @@ from elasticmvs.synthetic.render import look_at, render
 
 
 class ExactMaps(StoredMaps):
-    def __init__(self, world, views):
+    def __init__(self, world, views, judged=False):
+        self.judged = judged
         self.depths = [render(world, camera, np.random.default_rng(0))[1].astype(np.float32) for camera in views]
+
+    def is_judged(self, index):
+        return self.judged
 
     def read(self, kind, index):
         if kind in ("depth", "confidence"):
             return self.depths[index] if kind == "depth" else np.full_like(self.depths[index], 0.6)
+        if kind in ("probability", "inferred"):
+            return np.full((HEIGHT, WIDTH), 230, np.uint8)
         return np.zeros((HEIGHT, WIDTH, 3), np.uint8)
 
 
@@ -71,3 +77,16 @@ def test_thresholds(backend, tmp_path, option, passes, fails):
     maps = ExactMaps(world_of(wall()), views)
     assert len(fused(views, maps, backend, tmp_path, **{option: passes})) > 10_000
     assert len(fused(views, maps, backend, tmp_path, **{option: fails})) == 0
+
+
+@pytest.mark.parametrize("option", ["min_probability", "min_confidence"])
+def test_thresholds_hold_for_the_probability_where_there_is_one(backend, tmp_path, option):
+    views = side_by_side()[:2]
+    maps = ExactMaps(world_of(wall()), views, judged=True)
+    assert len(fused(views, maps, backend, tmp_path / "low", **{option: 0.85})) > 10_000
+    assert len(fused(views, maps, backend, tmp_path / "high", **{option: 0.95})) == 0
+
+
+def test_maps_with_only_a_confidence_are_not_held_to_the_probability(backend, tmp_path):
+    views = side_by_side()[:2]
+    assert len(fused(views, ExactMaps(world_of(wall()), views), backend, tmp_path, min_probability=0.9)) > 10_000

@@ -7,7 +7,20 @@ import pytest
 
 from elasticmvs import FusionOptions
 from elasticmvs.native.backend import cpu_backend, instruction_sets
-from elasticmvs.native.structs import ConfidenceScales, Convolution, Frame, Grid, Matching, NeighbourView, Source, Sweep
+from elasticmvs.native.structs import (
+    PRIOR_HYPOTHESES,
+    Convolution,
+    Frame,
+    Grid,
+    Matching,
+    Model,
+    NeighbourView,
+    PriorFit,
+    Source,
+    Sweep,
+    evidence_shape,
+)
+from elasticmvs.stereo.decision import CUES, SHAPES
 
 ODD = [0, -1, 1e-38, 1e30, -1e30, np.inf, np.nan]
 
@@ -34,6 +47,9 @@ class Maker:
     def grid(self, channels, size=None):
         return Grid(self.floats(*(size or self.size()), channels), self.step())
 
+    def model(self, kind, size, records=1):
+        return Model(self.floats(*SHAPES[kind]), self.floats(*size, records * CUES[kind]))
+
     def link(self):
         return (np.eye(3, 4) + 0.2 * self.floats(2, 3, 4)).astype(np.float32)
 
@@ -58,12 +74,26 @@ def calls(kernels, make):
     frame, size, blocks = make.frame(), make.size(), make.size()
     nodes, count, (depth, out) = make.grid(4, size), len(frame.sources), make.floats(2, *size)
     matching = Matching(*make.floats(4).tolist(), *make.random.integers(0, 17, 2).tolist())
-    sweep = Sweep(1, *make.floats(2).tolist(), False, make.grid(4, size), make.grid(8), make.grid(4, size))
+    sweep = Sweep(1, *make.floats(2).tolist(), False, make.grid(4, size), make.grid(8, size) if count > 1 else None)
     neighbours = [NeighbourView(make.link(), *make.floats(2, *make.size()), 1.0) for _ in range(count)]
     layer = Convolution(make.floats(73, 24), 3, int(make.random.integers(1, 3)), True)
     yield kernels.initialise, frame, 1, make.grid(4)
     yield kernels.upsample_planes, frame, make.grid(4), make.grid(4)
-    yield kernels.fit_plane_prior, frame, 1, nodes, make.grid(8, blocks), make.grid(4, blocks), make.grid(4, size)
+    evidence, (fitted, shared) = make.floats(*evidence_shape(count)), make.floats(2, 2, 3, 4)
+    earlier = [make.grid(8, blocks), *(make.grid(8) for _ in range(count))][: (count > 1) * (count + 1)]
+    fit = PriorFit(1, evidence.copy(), shared.copy(), earlier, make.floats(*blocks, PRIOR_HYPOTHESES))
+    yield kernels.fit_shared_planes, frame, 1, nodes, evidence, fitted, shared
+    yield (
+        kernels.fit_plane_prior,
+        frame,
+        make.model("plane", blocks, PRIOR_HYPOTHESES),
+        fit,
+        nodes,
+        make.grid(8, blocks),
+    )
+    yield kernels.interpolate_prior, frame, make.grid(8), make.grid(8)
+    yield kernels.judge_nodes, frame, matching, make.model("node", size), nodes, sweep.priors, make.grid(4, size)
+    yield kernels.judge_pixels, frame, make.model("pixel", size), 2, nodes, *(make.floats(*size, n) for n in (3, 2))
     yield kernels.track, frame, matching, *(make.floats(*blocks, n) for n in (5, 2 * count, 3, 5 * count))
     yield kernels.evaluate_planes, frame, matching, nodes, make.floats(*size, count)
     yield kernels.sweep, frame, matching, sweep, nodes
@@ -71,7 +101,7 @@ def calls(kernels, make):
     yield (
         kernels.confidence,
         frame,
-        ConfidenceScales(*make.floats(2).tolist(), sweep.priors),
+        matching,
         nodes,
         (out, *make.floats(2, *size, 3)),
     )
@@ -89,7 +119,6 @@ def calls(kernels, make):
         make.floats(*size, 24),
     )
     yield kernels.check_consistency, frame.pinhole, FusionOptions(), neighbours, depth, make.floats(*size), out
-    yield kernels.filter_outliers, make.integers(size, 4, np.uint8), depth, make.floats(*size), out
     yield kernels.deduplicate, FusionOptions(), neighbours, depth, out
 
 
@@ -102,7 +131,7 @@ def test_kernels_return_or_refuse(instruction_set):
                 with suppress(ValueError):
                     kernel(*arguments)
                     ran.add(kernel.__name__)
-    assert len(ran) == 13
+    assert len(ran) == 16
 
 
 def test_a_stopped_kernel_raises_and_runs_again_afterwards():

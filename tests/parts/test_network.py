@@ -5,7 +5,8 @@ from safetensors.numpy import save_file
 
 from elasticmvs import ElasticMVSError
 from elasticmvs.native.backend import cpu_backend
-from elasticmvs.parts.architecture import PART_RADIUS, network_input
+from elasticmvs.native.structs import PART_RADIUS
+from elasticmvs.parts.architecture import network_input
 from elasticmvs.parts.embedder import Embedder
 from elasticmvs.parts.weights import BUNDLED, FORMAT, read_weights
 from elasticmvs.synthetic.materials import Material

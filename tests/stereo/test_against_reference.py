@@ -11,7 +11,7 @@ from helpers import ball_before_wall, cameras
 
 from elasticmvs import StereoOptions
 from elasticmvs.geometry.arrays import unit_length
-from elasticmvs.native.structs import ConfidenceScales, Frame, Grid, Source
+from elasticmvs.native.structs import Frame, Grid, Source
 from elasticmvs.parts.embedder import embedding_bytes
 from elasticmvs.stereo import reference
 from elasticmvs.stereo.pyramid import build_level
@@ -70,11 +70,12 @@ def test_costs_and_confidence(backend, views, chosen):
     own, others = views[0], [views[index] for index in chosen]
     frame, size = frame_of(own, others, backend), own.nodes.shape[:2]
     nodes, costs = Grid(backend.upload(own.nodes.copy()), 1), backend.empty(*size, len(others))
-    backend.kernels.evaluate_planes(
-        frame, replace(matching_for(OPTIONS, Pass(1, 1, 1, 0)), geometric_weight=0), nodes, costs
-    )
+    matching = replace(matching_for(OPTIONS, Pass(1, 1, 1, 0)), geometric_weight=0)
+    backend.kernels.evaluate_planes(frame, matching, nodes, costs)
     maps = backend.empty(*size), backend.empty(*size, 3), backend.empty(*size, 3)
-    backend.kernels.confidence(frame, ConfidenceScales(0.3, math.radians(25)), nodes, maps)
+    backend.kernels.confidence(
+        frame, replace(matching, reprojection_sigma=0.3, normal_sigma=math.radians(25)), nodes, maps
+    )
     costs, depth, normals, factors = map(backend.download, (costs, *maps))
 
     window = reference.reference_window(own.reference, OPTIONS.colour_sigma, own.surface, [o.camera for o in others])

@@ -21,6 +21,7 @@ from helpers import (
 
 from elasticmvs import Options, reconstruct
 from elasticmvs.run.graph import Stage
+from elasticmvs.stereo.patchmatch import patchmatch_pass
 from elasticmvs.synthetic.materials import Material
 from elasticmvs.synthetic.render import World
 from elasticmvs.synthetic.scenes import write_scene
@@ -80,10 +81,12 @@ def test_sky_seen_through_a_window_gets_no_points(tmp_path):
     assert len(in_the_middle(points, 0.5 - 3 * PIXEL)) < 10
 
 
-def test_far_candidates_come_from_the_pixels_own_part(plain_wall, backend):
-    stereo = stereo_of(plain_wall[0], red_is_another_part, backend)
+@pytest.mark.parametrize("radius", [0.5, 1.5])
+def test_far_candidates_come_from_within_the_part_radius(plain_wall, backend, radius):
+    """The two parts lie the root of 2 apart."""
+    stereo = stereo_of(plain_wall[0], red_is_another_part, backend, part_radius=radius)
     stereo.schedule[0], views = replace(stereo.schedule[0], iterations=0), stereo.views
-    view_pass = stereo.scheduler.values(Stage("start", 1, stereo.next_pass()))[0]
+    view_pass = stereo.scheduler.values(Stage("start", 1, stereo.next_pass(patchmatch_pass)))[0]
     origins = backend.empty(*view_pass.nodes.values.shape[:2], 16)
     for iteration in range(4):
         view_pass.iterate(iteration, origins)
@@ -91,7 +94,7 @@ def test_far_candidates_come_from_the_pixels_own_part(plain_wall, backend):
     rows, cols, turns = np.nonzero(np.isfinite(far[..., 0]))
     x, y = far[rows, cols, turns].astype(int).T
     part = red_is_another_part(cv2.imread(str(views[0].photo)))[0].argmax(-1)
-    np.testing.assert_array_equal(part[y, x], part[2 * rows, 2 * cols])
+    assert (part[y, x] == part[2 * rows, 2 * cols]).all() == (radius < 2**0.5)
     assert part[y, x].any()
     assert np.mean(np.hypot(x - 2 * cols, y - 2 * rows) > 30) > 0.2
 

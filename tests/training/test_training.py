@@ -111,8 +111,8 @@ def test_nothing_to_train_on(tmp_path):
 def test_generated_scene_has_twins_and_no_truth(tmp_path):
     write_training_scene(tmp_path, 2)
     (found,) = find_scenes([tmp_path])
-    assert {path.name for path in found.folder.iterdir()} == {"cams", "images", "twins", "pair.txt"}
-    assert [path.parent.parent.name for path in found.read()[1]["00000001"]] == ["twins"] * 3
+    assert {path.name for path in found.folder.iterdir()} == {"cams", "images", "twins"}
+    assert [path.parent.parent.name for path in found.read()[1]["00000001"]] == ["twins"] * 2
 
 
 def test_adapting_changes_the_result_but_not_with_the_thread_count(rendered, finished, tmp_path, monkeypatch):

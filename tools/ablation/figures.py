@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.parts.architecture import PART_RADIUS
+from elasticmvs.native.structs import PART_RADIUS
 
 
 def picture_grid(rows: Sequence[Sequence[Array]], titles: Sequence[str]) -> tuple[Figure, list[list[Axes]]]:

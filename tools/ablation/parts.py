@@ -20,7 +20,7 @@ from elasticmvs.options import Options
 from elasticmvs.parts.embedder import Embed, Embedder
 from elasticmvs.parts.weights import BUNDLED, read_weights
 from elasticmvs.pipeline import reconstruct
-from elasticmvs.synthetic.generate import random_scene, rig_cameras
+from elasticmvs.synthetic.generate import HEIGHT, WIDTH, random_scene, rig_cameras
 from elasticmvs.synthetic.render import render
 from elasticmvs.training.labels import LabelFiles
 from elasticmvs.training.learner import Learner
@@ -31,7 +31,7 @@ CHOSEN = (UNSEEN_SEED, 60, 50), (UNSEEN_SEED + 1, 160, 200), (UNSEEN_SEED + 2, 1
 
 
 def unseen_photo(seed: int) -> Array:
-    layout, world, focal = random_scene(seed, 320, 240)
+    layout, world, focal = random_scene(seed, WIDTH, HEIGHT)
     return render(world, rig_cameras(layout, focal)[0], layout.random)[0]
 
 

@@ -18,6 +18,7 @@ from elasticmvs.parts.embedder import Embedder
 from elasticmvs.parts.weights import BUNDLED, read_weights
 from elasticmvs.run.graph import known_as
 from elasticmvs.run.inputs import Inputs
+from elasticmvs.run.models import decision_weights, known_models
 from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.run.stereo_stages import StereoStages
 from elasticmvs.run.store import MemoryStore
@@ -42,7 +43,10 @@ def generated_scene(seed: int, width: int, weights: Path) -> Iterator[tuple[Ster
         depths = write_test_scene(folder, seed, width, 7)
         views = prepare_scene(read_mvsnet_scene(folder), width, Reading()).views
         inputs, embed = Inputs(views, Scheduler(MemoryStore(), backend)), Embedder(read_weights(weights), backend)
-        yield StereoStages(views, inputs, known_as("", embed), OPTIONS, 0), depths
+        yield (
+            StereoStages(views, inputs, known_as("", embed), known_models(decision_weights(), backend), OPTIONS, 0),
+            depths,
+        )
 
 
 def from_random_planes(matcher: StereoStages, index: int, options: StereoOptions, seed: int) -> ViewPass:
@@ -53,7 +57,7 @@ def from_random_planes(matcher: StereoStages, index: int, options: StereoOptions
     levels, embedding = scheduler.values(matcher.inputs.levels(1)), scheduler.values(matcher.embeddings)[index]
     reference = ReferenceView(views[index].camera, views[index].known_range, levels[index], embedding)
     sources = [SourceView(views[other].camera, levels[other]) for other in matcher.matched[index]]
-    return patchmatch_pass(reference, sources, [], stage, options, [seed], backend)
+    return patchmatch_pass(reference, sources, None, stage, options, [seed], backend)
 
 
 def candidates(out: Path, weights: Path = BUNDLED, seed: int = UNSEEN_SEED) -> None:
@@ -102,8 +106,9 @@ def error_curve(view_pass: ViewPass, depth: Array, count: int) -> list[float]:
 
 
 def confidence(out: Path, weights: Path = BUNDLED, seed: int = UNSEEN_SEED) -> None:
-    """Draw the confidence map beside its three factors."""
+    """Draw the confidence map beside its three factors, and the learned probability."""
     with generated_scene(seed, 480, weights) as (matcher, _):
         found = matcher.scheduler.values(matcher.depth_maps())
         pictures = [load_photo(matcher.views[3]), *np.moveaxis(found[3].factors, -1, 0), found[3].confidence]
-    save(picture_grid([pictures], ["photo", "c_pho", "c_geo", "c_smo", "c"])[0], out / "confidence.jpg")
+        pictures.append(np.asarray(found[3].decisions)[..., 0])
+    save(picture_grid([pictures], ["photo", "c_pho", "c_geo", "c_smo", "c", "probability"])[0], out / "confidence.jpg")

@@ -1,0 +1,78 @@
+"""The learned decision: the kernels against NumPy, and the bundled models against exact depth."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import stereo_of
+
+from elasticmvs import ElasticMVSError, FusionOptions, Options, open_run, reconstruct
+from elasticmvs.io.tensors import write_tensors
+from elasticmvs.run.models import FORMAT, decision_weights
+from elasticmvs.stereo.decision import CUES, KINDS
+from elasticmvs.synthetic.generate import write_test_scene
+from elasticmvs.training.decision import probabilities
+
+UNSEEN = range(10_000, 10_006)  # seeds of generated scenes
+
+
+def by_colour(photo):
+    return np.eye(8, dtype=np.float32)[photo[..., 0] // 128], 1
+
+
+def test_the_kernel_runs_the_model_that_training_fits(rendered, backend):
+    cues = {}
+    stereo = stereo_of(rendered[0], by_colour, backend, lambda kind, camera, _, own: cues.update({(kind, camera): own}))
+    maps, view = stereo.scheduler.values(stereo.depth_maps())[0], stereo.views[0]
+    expected = probabilities(decision_weights()["pixel"], cues["pixel", view.camera].reshape(-1, CUES["pixel"]))
+    in_range = (maps.depth <= view.known_range[1]).ravel()
+    np.testing.assert_allclose(maps.decisions[..., 0].ravel(), expected * in_range, atol=1e-3)
+    assert expected.std() > 0.05
+
+
+def test_every_cue_is_finite_and_varies(tmp_path):
+    found = {kind: [] for kind in KINDS}
+
+    def observe(kind, _, judged, cues):
+        found[kind].append(cues.reshape(-1, CUES[kind])[np.isfinite(judged.values).ravel()])
+
+    write_test_scene(tmp_path, UNSEEN[0], 200, 4)
+    stereo = stereo_of(tmp_path, by_colour, observer=observe)
+    stereo.scheduler.values(stereo.depth_maps())
+    for cues in map(np.concatenate, found.values()):
+        assert np.abs(cues).max() < 12  # NaN and infinity are clamped to that
+        assert cues.std(0).all()
+
+
+def test_the_probability_is_the_share_of_right_depths(tmp_path):
+    probability, right = [], []
+    for seed in UNSEEN:
+        truth = write_test_scene(scene := tmp_path / str(seed), seed, 320, 5)
+        reconstruct(scene, scene / "run")
+        for maps, depth in zip(open_run(scene / "run").maps, truth, strict=True):
+            probability.append(maps.probability.ravel())
+            right.append((np.abs(maps.depth - depth) < 0.015 * depth).ravel())
+    probability, right = np.concatenate(probability), np.concatenate(right)
+    assert right[probability > 0.9].mean() > 0.93 and right[probability < 0.1].mean() < 0.2
+    assert 0.3 < right[np.abs(probability - 0.5) < 0.2].mean() < 0.8
+    assert np.mean(probability > 0.9) > 0.3
+
+
+def test_the_cloud_holds_the_probability_and_the_maps_keep_the_papers_product(finished):
+    run = open_run(finished)
+    assert run.cloud.confidence.min() >= FusionOptions().min_probability - 1 / 255
+    assert np.isin(run.cloud.confidence, np.arange(256) / np.float32(255)).all()
+    np.testing.assert_allclose(run.maps[0].factors.prod(-1), run.maps[0].confidence, atol=0.01)
+
+
+def test_other_weights_are_used_and_wrong_ones_refused(rendered, run, tmp_path):
+    options, weights = Options(decision=str(tmp_path / "own.safetensors")), decision_weights()
+    with pytest.raises(ElasticMVSError, match=r"own\.safetensors: no such weights file"):
+        reconstruct(rendered[0], run, options)
+    write_tensors(tmp_path / "own.safetensors", weights | {"node": weights["node"][1:]}, FORMAT)
+    with pytest.raises(ElasticMVSError, match="node has shape"):
+        reconstruct(rendered[0], run, options)
+    weights["pixel"][-2:] = [[0], [2]]
+    write_tensors(tmp_path / "own.safetensors", weights, FORMAT)
+    reconstruct(rendered[0], run, replace(options, fusion=FusionOptions(min_probability=0.1)))
+    np.testing.assert_allclose(open_run(run).cloud.confidence, 1 / (1 + np.exp(-2)), atol=1 / 255)
