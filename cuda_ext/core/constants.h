@@ -14,8 +14,6 @@ constexpr int kEvidenceSide = 16;       // blocks along each side of a view, of 
 constexpr int kEvidenceFields = 5;      // floats per such point
 constexpr int kPriorHypotheses = 12;    // per site of the planar prior
 
-constexpr float kDepthTolerance = 0.01f;  // share of the depth within which it is right, for the learned models
-
 // The window's weights: window.h.
 constexpr int kSamples = 32;                    // per window
 constexpr float kDistanceFalloff = 0.03f;       // per squared cell from the window's centre
@@ -51,7 +49,7 @@ constexpr float kBestViewShift = 0.4f;     // share moved from the second source
 #define ELASTICMVS_FOR_EACH_CONSTANT(X)                                                                          \
   X(kMaxSources)                                                                                                 \
   X(kMaxHypotheses)                                                                                              \
-  X(kTexelsPerGrey) X(kFullShare) X(kEvidenceSide) X(kEvidenceFields) X(kPriorHypotheses) X(kDepthTolerance) X(kNodeCues) X(kNodeUnits) X(kPixelCues) X(kPixelUnits) X(kPlaneCues) X(kPlaneUnits) X(kSamples) X(kDistanceFalloff) X(kWindowEmbeddingFalloff)     \
+  X(kTexelsPerGrey) X(kFullShare) X(kEvidenceSide) X(kEvidenceFields) X(kPriorHypotheses) X(kNodeCues) X(kNodeUnits) X(kPixelCues) X(kPixelUnits) X(kPlaneCues) X(kPlaneUnits) X(kSamples) X(kDistanceFalloff) X(kWindowEmbeddingFalloff)     \
       X(kTextureSigmaShare) X(kMismatchSigmaGain) X(kMixedWindowFalloff) X(kMinResolutionRatio) X(kSpreadWeight) \
           X(kHalfSpread) X(kUnseenCost) X(kMaxForeshortening) X(kExcessFalloff) X(kMismatchFalloff)              \
               X(kOffCentreFalloff) X(kHalfInformation) X(kRampDiscount) X(kBestViewShift)

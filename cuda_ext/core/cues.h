@@ -37,13 +37,14 @@ struct NodeCues {
   float disparity, facing, scale_mismatch;
   float brightness, clipped, near_edge, far_edge;
   float prior, on_prior, prior_deviation, rival, no_surface;
+  float tolerance;  // log, in percent
 };
 
 struct PixelCues {
   VoteCues votes;
   ContextCues context;
   float photometric, geometric, smoothness;
-  float probability, log_odds, inferred, disparity, facing;
+  float probability, log_odds, inferred, disparity, facing, tolerance;
 };
 
 // How well points fit a plane: the support of those on it, before it and behind it.
@@ -76,7 +77,9 @@ struct PlaneCues {
   float rival_before, rival_behind;     // the most support of a hypothesis that lies there
   float agreeing_priors, priors_before, priors_behind;  // of the sources, from the pass before
   float on_earlier, off_earlier, on_node;
-  float infinite, disparity, facing;
+  float infinite, disparity, facing, tolerance;
+  FitCues part_priors;  // of the sites in the part, from the pass before, as shares
+  float part_no_surface;
 };
 
 // Units in each of the two hidden layers.

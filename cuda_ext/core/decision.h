@@ -26,7 +26,8 @@ ELASTICMVS_INLINE Lanes share_in(Lanes field) {
   return bit_field<8 * kByte, 8>(bits_of(field)) * (1.f / kFullShare);
 }
 
-ELASTICMVS_FUNCTION VoteCues votes_on(const Sources& sources, ImagePoint<float> point, float per_pixel) {
+ELASTICMVS_FUNCTION VoteCues votes_on(const Frame& frame, ImagePoint<float> point, float per_pixel) {
+  const Sources& sources = frame.sources;
   const ImagePoint<Lanes> here{point.x, point.y, point.w};
   Lanes sums[11];
   for (Lanes& total : sums) total = 0.f;
@@ -35,7 +36,7 @@ ELASTICMVS_FUNCTION VoteCues votes_on(const Sources& sources, ImagePoint<float> 
     const ImagePoint<Lanes> there = transfer_point(link.there, here);
     const SourceNodes nodes = nodes_at(sources, first, there);
     const Lanes seen = is_in_view(sources, first, there);
-    const Lanes error = if_less(0.f, seen, (nodes.w / there.w - 1.f) * (1.f / kDepthTolerance), 0.f);
+    const Lanes error = if_less(0.f, seen, (nodes.w / there.w - 1.f) * (1.f / frame.tolerance), 0.f);
     const Lanes agrees = seen * closeness(error), through = excess(Lanes(0.f) - error), hides = excess(error);
     const Lanes photometric = share_in<0>(nodes.shares), probability = share_in<2>(nodes.shares);
     const Parallax<Lanes> parallax = parallax_at(link, here);
@@ -82,7 +83,7 @@ ELASTICMVS_INLINE ContextCues context_of(const Frame& frame, const Map<const Nod
     const Lanes alike = falloff(distance), probability = share_in<2>(fields[3]);
     const Lanes trust = if_less(0.f, probability, probability, share_in<1>(fields[3]));
     const Lanes expected = mul_add(samples.dx, plane.slope_x, mul_add(samples.dy, plane.slope_y, plane.w));
-    const Lanes error = (fields[0] - expected) * (1.f / (kDepthTolerance * plane.w));
+    const Lanes error = (fields[0] - expected) * (1.f / (frame.tolerance * plane.w));
     const Lanes on = closeness(error), behind = excess(error * -0.5f);
     const Lanes each[8] = {
         trust, alike * trust, alike, alike * on, trust * on, trust * excess(error * 0.5f), trust * behind, alike * behind};
@@ -95,7 +96,7 @@ ELASTICMVS_INLINE ContextCues context_of(const Frame& frame, const Map<const Nod
 }
 
 // The logarithm of a length in w, over the tolerance.
-ELASTICMVS_INLINE float log_tolerances(float length, float w) { return logf(length / (kDepthTolerance * w) + 0.02f); }
+ELASTICMVS_INLINE float log_tolerances(const Frame& frame, float length, float w) { return logf(length / (frame.tolerance * w) + 0.02f); }
 
 ELASTICMVS_FUNCTION MatchCues match_of(const Frame& frame, const Matching& matching, float x, float y, Plane plane,
                                        float dilation) {
@@ -116,8 +117,8 @@ ELASTICMVS_FUNCTION MatchCues match_of(const Frame& frame, const Matching& match
           0.5f * logf(variance * (1.001f - best)),
           ramp_share(window),
           sqrtf(off_centre(window, frame)),
-          log_tolerances(1.f / sqrtf(measured.information + 1.f / square(plane.w)), plane.w),
-          log_tolerances(fabsf(step), plane.w)};
+          log_tolerances(frame, 1.f / sqrtf(measured.information + 1.f / square(plane.w)), plane.w),
+          log_tolerances(frame, fabsf(step), plane.w)};
 }
 
 // The logarithm of the disparity in the typical source, in pixels.
@@ -150,7 +151,7 @@ ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int i, int j) {
   };
   const NodeCues cues{match_of(frame, job.matching, x, y, plane, 1.f),
                       match_of(frame, job.matching, x, y, plane, kPartDilation),
-                      votes_on(frame.sources, {x, y, plane.w}, 1.f / cell),
+                      votes_on(frame, {x, y, plane.w}, 1.f / cell),
                       context_of(frame, job.nodes, i, j, 0, kSamples, 3.f * cell * job.nodes.per_step),
                       share_of(node.photometric),
                       share_of(node.confidence),
@@ -164,10 +165,11 @@ ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int i, int j) {
                       edge(2.f),
                       edge(6.f),
                       prior.probability,
-                      prior.probability * closeness((plane.w - prior.plane.w) / (kDepthTolerance * plane.w)),
-                      prior.probability * log_tolerances(sqrtf(prior.variance), plane.w),
+                      prior.probability * closeness((plane.w - prior.plane.w) / (frame.tolerance * plane.w)),
+                      prior.probability * log_tolerances(frame, sqrtf(prior.variance), plane.w),
                       prior.rival,
-                      prior.no_surface};
+                      prior.no_surface,
+ logf(100.f * frame.tolerance)};
   const float probability = probability_from<kNodeUnits>(cues, job.model, size_t(j * job.nodes.width + i));
   // 0 stands for a node that has not been judged.
   (at(job.judged, i, j) = node).probability = is_masked(colour) ? 1 : greater(byte_of(probability), uint8_t(1));
@@ -178,7 +180,7 @@ ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int i, int j) {
   const Node& node = at(job.nodes, i, j);
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step, per_cell = 1.f / job.cell;
   const Vec3 factors = at(job.factors, i, j);
-  const PixelCues cues{votes_on(frame.sources, {x, y, node.plane.w}, per_cell),
+  const PixelCues cues{votes_on(frame, {x, y, node.plane.w}, per_cell),
                        context_of(frame, job.nodes, i, j, kSamples / 2, kSamples - 8, 1.5f),
                        factors.x,
                        factors.y,
@@ -187,7 +189,8 @@ ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int i, int j) {
                        logf((float(node.probability) + 0.5f) / (kFullShare + 0.5f - float(node.probability))),
                        share_of(node.prior),
                        log_disparity(frame, x, y, node.plane.w, per_cell),
-                       facing_at(node.plane, frame.camera, x, y)};
+                       facing_at(node.plane, frame.camera, x, y),
+ logf(100.f * frame.tolerance)};
   const float probability = probability_from<kPixelUnits>(cues, job.model, size_t(j * job.nodes.width + i));
   at(job.decisions, i, j) = {is_masked(nearest(frame.colours, x, y)) ? 0.f : probability, float(node.prior > 0)};
 }

@@ -53,7 +53,7 @@ ELASTICMVS_INLINE void add_axis_cues(PlaneCues& cues, const Map<const SharedPlan
 }
 
 ELASTICMVS_INLINE void add_earlier_cues(PlaneCues& cues, const FitPriorJob& job, int i, int j, float w) {
-  const float x = float(i) * job.priors.step, y = float(j) * job.priors.step, per_w = 1.f / (kDepthTolerance * w);
+  const float x = float(i) * job.priors.step, y = float(j) * job.priors.step, per_w = 1.f / (job.frame.tolerance * w);
   float agreeing = 0, before = 0, behind = 0;
   for (int s = 0; s < job.frame.sources.count; ++s) {
     const PlanePrior theirs = prior_of_source(job, s, x, y, w);
@@ -66,6 +66,39 @@ ELASTICMVS_INLINE void add_earlier_cues(PlaneCues& cues, const FitPriorJob& job,
   const PlanePrior& own = at(job.earlier, i, j);
   cues.on_earlier = own.probability * closeness((own.plane.w - w) * per_w);
   cues.off_earlier = own.probability + own.no_surface - cues.on_earlier;
+}
+
+// Sites of the same part, drawn near and far, with their priors from the pass before.
+struct PartSites {
+  int places[kRays];
+  int count;
+};
+
+ELASTICMVS_INLINE PartSites sites_of_part(const FitPriorJob& job, Embedding own, int i, int j, Random& random) {
+  const Map<const PlanePrior>& earlier = job.earlier;
+  PartSites found{};
+  for (int draw = 0; draw < 3 * kRays && found.count < kRays; ++draw) {
+    const float reach = 2.f + 0.6f * random.unit() * float(greater(earlier.width, earlier.height));
+    const int column = i + int(reach * random.symmetric()), row = j + int(reach * random.symmetric());
+    if (contains(earlier, column, row) &&
+        is_in_part(job.frame, own, nearest(job.frame.embedding, float(column) * earlier.step, float(row) * earlier.step)))
+      found.places[found.count++] = row * earlier.width + column;
+  }
+  return found;
+}
+
+ELASTICMVS_INLINE void add_part_cues(PlaneCues& cues, const FitPriorJob& job, const PartSites& sites, Vec3 m) {
+  const Map<const PlanePrior>& earlier = job.earlier;
+  const float share = 1.f / (float(sites.count) + 1.f);
+  for (int k = 0; k < sites.count; ++k) {
+    const PlanePrior& other = earlier.data[sites.places[k]];
+    const float x = float(sites.places[k] % earlier.width) * earlier.step, y = float(sites.places[k] / earlier.width) * earlier.step;
+    const float error = (other.plane.w - dot(m, ray_at(job.frame.camera, x, y))) / (job.frame.tolerance * other.plane.w);
+    const float on = closeness(error / 2.f);
+    cues.part_priors.on += share * other.probability * on;
+    (error > 0 ? cues.part_priors.before : cues.part_priors.behind) += share * other.probability * (1.f - on);
+    cues.part_no_surface += share * other.no_surface;
+  }
 }
 
 ELASTICMVS_INLINE bool is_well_matched(const Map<const Node>& nodes, float x, float y, float reach) {
@@ -104,6 +137,7 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
   add_free_planes(found, frame, region, vector_of(node.plane, camera, x, y), x, y, random);
   if (job.earlier.data) add_earlier_planes(found, job, i, j, random);
 
+  const PartSites part_sites = job.earlier.data ? sites_of_part(job, own.embedding, i, j, random) : PartSites{};
   const Vec3 ray = ray_at(camera, x, y);
   Trial trials[kPriorHypotheses];
   float least_residual = INFINITY, least_gross = 1.f;
@@ -122,7 +156,7 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
     const Vec3 m = found.planes[k];
     const Trial& trial = trials[k];
     const float w = k ? trial.w : frame.w_far;
-    const auto tolerances_to = [&](float other) { return (other - trial.w) / (kDepthTolerance * w); };
+    const auto tolerances_to = [&](float other) { return (other - trial.w) / (frame.tolerance * w); };
     PlaneCues cues{};
     add_region_cues(cues, region, m);
     cues.part = supports(tally(part, m), 4.f), cues.scene = supports(tally(scene.slice(0, kOwnPoints), m), 20.f);
@@ -133,12 +167,14 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
       float& rival = error > 0 ? cues.rival_before : cues.rival_behind;
       rival = greater(support_of(trials[other].inliers / 6.f) * (1.f - closeness(error / 3.f)), rival);
     }
-    cues.votes = votes_on(frame.sources, {x, y, w}, per_cell);
+    cues.votes = votes_on(frame, {x, y, w}, per_cell);
     if (job.earlier.data) add_earlier_cues(cues, job, i, j, w);
+    if (job.earlier.data) add_part_cues(cues, job, part_sites, m);
+    cues.tolerance = logf(100.f * frame.tolerance);
     cues.on_node = closeness(tolerances_to(node.plane.w)), cues.infinite = !k;
     if (k) {
       cues.pushed_back = less(shading_of(region, frame, m * kPushedBack), trial.shading);
-      cues.deviation = log_tolerances(sqrtf(trial.variance), w);
+      cues.deviation = log_tolerances(frame, sqrtf(trial.variance), w);
       cues.disparity = log_disparity(frame, x, y, w, per_cell);
       cues.facing = facing_at(plane_at(m, camera, x, y), camera, x, y);
       add_axis_cues(cues, job.shared, m);
@@ -153,7 +189,7 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
   // Hypotheses that agree are averaged, by their odds.
   PlaneMean mean;
   for (int k = 1; k < found.count; ++k) {
-    const float agreement = closeness((trials[k].w - trials[best].w) / (kDepthTolerance * trials[best].w));
+    const float agreement = closeness((trials[k].w - trials[best].w) / (frame.tolerance * trials[best].w));
     mean.add(plane_at(found.planes[k], camera, x, y), (square(square(probabilities[k])) + 1e-12f) * square(agreement));
     prior.rival = greater(prior.rival, probabilities[k] * (1.f - agreement));
   }
@@ -187,7 +223,7 @@ ELASTICMVS_FUNCTION void run(const InterpolatePriorJob& job, int i, int j) {
   // Where no site looks like the node, the prior fades.
   const float per_weight = 1.f / (total + 0.02f), w = options[leader].plane.w;
   for (int k = 0; k < 9; ++k) {
-    const float agreement = closeness((options[k].plane.w - w) / (2.f * kDepthTolerance * w));
+    const float agreement = closeness((options[k].plane.w - w) / (2.f * frame.tolerance * w));
     const float share = weights[k] * per_weight, held = share * options[k].probability;
     mean.add(options[k].plane, (held + 1e-20f) * square(agreement));
     blend.probability += held * agreement, blend.no_surface += share * options[k].no_surface;

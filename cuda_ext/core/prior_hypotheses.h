@@ -20,7 +20,7 @@ struct PriorHypotheses {
     if (count == kPriorHypotheses || !is_allowed(plane, frame)) return;
     for (int k = 1; k < count; ++k) {
       const Vec3 gap = m + planes[k] * -1.f;
-      if (fabsf(dot(gap, ray_at(frame.camera, x, y))) + 0.05f * length(gap) < 0.5f * kDepthTolerance * plane.w) return;
+      if (fabsf(dot(gap, ray_at(frame.camera, x, y))) + 0.05f * length(gap) < 0.5f * frame.tolerance * plane.w) return;
     }
     planes[count++] = m;
   }

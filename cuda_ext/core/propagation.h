@@ -2,7 +2,7 @@
 // It keeps the hypothesis of least energy:
 //
 //   energy     = (cost + kCostFloor) (1 + prior + smoothness)
-//   prior      = kPriorWeight (P_prior - P_node) min(|w - w_prior| / (kDepthTolerance w_prior), 1)
+//   prior      = kPriorWeight (P_prior - P_node) min(|w - w_prior| / (tolerance w_prior), 1)
 //   smoothness = Matching::smoothness times the mean over the four adjacent nodes q of affinity_q min(d_q / 2, 1)
 //
 // cost is that of cost.h, d is a distance between planes in cells, and the affinity falls with the distance in colour
@@ -29,12 +29,12 @@ constexpr float kPoorMatch = 0.3f;  // c_pho under which it is
 // The prior and smoothness terms of the energy.
 struct Regulariser {
   float w[4], weight[4];
-  float prior_w = 1.f, prior_weight = 0.f;
+  float prior_w = 1.f, prior_scale = 0.f, prior_weight = 0.f;
 
   ELASTICMVS_INLINE Regulariser(const SweepJob& job, const Site& site) {
     if (job.priors.data) {
       const PlanePrior& prior = at(job.priors, site.i, site.j);
-      prior_w = prior.plane.w;
+      prior_w = prior.plane.w, prior_scale = 1.f / (job.frame.tolerance * prior_w);
       prior_weight = TUNE(PW, kPriorWeight) * (prior.probability - share_of(at(job.nodes, site.i, site.j).probability));
     }
     for (int k = 0; k < 4; ++k) {
@@ -54,7 +54,7 @@ struct Regulariser {
 
   ELASTICMVS_INLINE float penalty(Plane plane, const Site& site) const {
     float total =
-        prior_weight * lesser(fabsf(plane.w - prior_w) / (kDepthTolerance * prior_w), 1.f);
+        prior_weight * lesser(fabsf(plane.w - prior_w) * prior_scale, 1.f);
     for (int k = 0; k < 4; ++k) total += weight[k] * lesser(0.5f * fabsf(plane.w - w[k]) * site.cells_per_w, 1.f);
     return total;
   }
@@ -161,8 +161,8 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   const float photometric =
       photometric_confidence(evaluated[best], window, frame, measured.information, site.cells_per_w);
   Node updated = node.probability && !job.priors.data ? holder_of(job, site, chosen) : node;
-  if (job.priors.data && fabsf(chosen.w - regulariser.prior_w) < kDepthTolerance * regulariser.prior_w) {
-    if (fabsf(node.plane.w - chosen.w) > kDepthTolerance * chosen.w) updated.probability = 1;
+  if (job.priors.data && fabsf(chosen.w - regulariser.prior_w) * regulariser.prior_scale < 1.f) {
+    if (fabsf(node.plane.w - chosen.w) > frame.tolerance * chosen.w) updated.probability = 1;
     updated.prior = byte_of(at(job.priors, i, j).probability);
   }
   updated.plane = chosen, updated.photometric = byte_of(photometric);

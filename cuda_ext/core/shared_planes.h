@@ -74,7 +74,7 @@ ELASTICMVS_FUNCTION void run(const DistinctPlanesJob& job, int i, int j) {
     if (other.share < plane.share || (other.share == plane.share && k >= place)) continue;
     const float own_length = length(plane.m), other_length = length(other.m);
     if (dot(plane.m, other.m) > kSameNormal * own_length * other_length &&
-        fabsf(own_length - other_length) < 5.f * kDepthTolerance * own_length)
+        fabsf(own_length - other_length) < 5.f * job.tolerance * own_length)
       plane.share = 0;
   }
   job.planes.data[place] = plane;

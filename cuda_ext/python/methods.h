@@ -103,7 +103,7 @@ struct Methods {
     const Extent blocks{kEvidenceSide * kEvidenceSide, 1 + views.sources.count};
     launch(runner, SampleEvidenceJob{blocks, views, seed, read.template grid<const Node>(nodes, "nodes"), points});
     launch(runner, FitSharedPlanesJob{extent_of(all), seed, read_only(points), all});
-    launch(runner, DistinctPlanesJob{extent_of(all), read_only(all), distinct});
+    launch(runner, DistinctPlanesJob{extent_of(all), views.tolerance, read_only(all), distinct});
   }
 
   static void fit_plane_prior(Runner& runner, Object frame, Object model, Object fit, Object nodes, Object priors) {

@@ -99,6 +99,7 @@ class Reader {
     frame.camera = pinhole(object.attr("pinhole"));
     frame.w_far = 1.f / field<float>(object, "far"), frame.w_near = 1.f / field<float>(object, "near");
     frame.part_radius_squared = std::pow(field<float>(object, "part_radius"), 2.f);
+    frame.tolerance = field<float>(object, "tolerance");
     frame.texels = grid<const Texel>(object.attr("texels"), "texels");
     frame.colours = grid<const Colour>(object.attr("colours"), "colours");
     require_same_size(frame.texels, frame.colours, "colours");

@@ -84,6 +84,7 @@ class Frame:
     sources: list[Source]
     embedding: Grid | None = None  # uint8: 128 + 127 x a unit vector of 8 dimensions
     part_radius: float = PART_RADIUS
+    tolerance: float = 0.01  # see stereo/tolerance.py
 
 
 @dataclass(frozen=True)

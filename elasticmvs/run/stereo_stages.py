@@ -14,7 +14,7 @@ import numpy as np
 
 from elasticmvs.calibration import vignetting
 from elasticmvs.geometry.arrays import Array
-from elasticmvs.native.structs import Grid
+from elasticmvs.native.structs import Frame, Grid
 from elasticmvs.parts.embedder import Embed
 from elasticmvs.run.graph import Stage, Step, later
 from elasticmvs.run.inputs import Inputs
@@ -36,6 +36,7 @@ from elasticmvs.stereo.patchmatch import (
 )
 from elasticmvs.stereo.schedule import judged_step, plan_passes
 from elasticmvs.stereo.selection import CoarseView, rank_sources
+from elasticmvs.stereo.tolerance import depth_tolerance
 
 Value = TypeVar("Value")
 
@@ -65,6 +66,7 @@ class StereoStages:
         self.schedule = plan_passes([view.camera for view in views], options, embed is not None)
         self.planes: list[Stage[Grid]] = []  # per pass so far; one that fits the prior repeats the last
         self.models = models
+        self.tolerances = [Frame.tolerance] * self.count  # until they have been measured
         self.prior: Stage[Grid] | None = None  # the planar prior, until a pass has taken it
         self.vignetting: vignetting.Vignetting | None = None  # until it has been measured
 
@@ -110,6 +112,8 @@ class StereoStages:
             shelf = self.scheduler.store.records(name := f"pass{number}", Grid, self.backend)
             return Stage(name, self.count, call, shelf, cached=True, step=self.next_step(), replaces=replaces)
 
+        if number == [each.judges for each in self.schedule].index(True):
+            self.tolerances = self.find_tolerances()
         if self.schedule[number].fits_prior:
             self.prior = stage(self.next_pass(prior_pass), earlier)
             self.planes.append(self.planes[-1])
@@ -125,14 +129,14 @@ class StereoStages:
         number, views, matched, embeddings = len(self.planes), self.views, self.matched, self.embeddings
         stage, before, prior = self.schedule[number], self.planes[-1] if number else None, self.prior
         levels = self.inputs.levels(stage.image_step, self.vignetting or vignetting.NONE)
-        models = self.models if stage.judges or stage.fits_prior else None
+        tolerances, models = self.tolerances, self.models if stage.judges or stage.fits_prior else None
 
         def of(results: Stage[Grid] | None, k: int) -> Grid | None:
             return results[k] if results else None
 
         def view_pass(k: int) -> Value:
             view, given = views[k], None if before else self.depth_priors.get(views[k].name)
-            known = of(embeddings, k), of(before, k), given, of(prior, k)
+            known = of(embeddings, k), of(before, k), given, of(prior, k), tolerances[k]
             reference = later(ReferenceView, view.camera, view.known_range, levels[k], *known)
             sources = [later(SourceView, views[s].camera, levels[s], of(before, s), of(prior, s)) for s in matched[k]]
             seed = self.seed, zlib.crc32(ascii(view.name).encode()), number
@@ -140,8 +144,8 @@ class StereoStages:
 
         return view_pass
 
-    def coarse_views(self) -> Stage[CoarseView]:
-        views, planes = self.views, self.planes[0]
+    def coarse_views(self, number: int = 0) -> Stage[CoarseView]:
+        views, planes = self.views, self.planes[number]
 
         def coarse(k: int) -> CoarseView:
             view = views[k]
@@ -166,6 +170,14 @@ class StereoStages:
             replace(view, sources=tuple(group[place] for place in ranked) or view.sources)
             for view, group, ranked in zip(views, candidates, ranks, strict=True)
         ]
+
+    def find_tolerances(self) -> list[float]:
+        matched, groups = self.coarse_views(-1), [[k, *own] for k, own in enumerate(self.matched)]
+
+        def tolerance(k: int) -> float:
+            return later(depth_tolerance, [matched[index] for index in groups[k]])
+
+        return self.scheduler.values(Stage("tolerances", self.count, tolerance, self.scheduler.store.facts()))
 
     def find_vignetting(self) -> vignetting.Vignetting:
         coarse, levels, matched = self.coarse_views(), self.inputs.levels(self.schedule[0].image_step), self.matched

@@ -14,8 +14,9 @@ CUES: dict[str, int] = {kind: CONSTANTS[f"k{kind.title()}Cues"] for kind in KIND
 UNITS: dict[str, int] = {kind: CONSTANTS[f"k{kind.title()}Units"] for kind in KINDS}
 SHAPES: dict[str, tuple[int, ...]] = {kind: (CUES[kind] + UNITS[kind] + 4, UNITS[kind]) for kind in KINDS}
 
-Observer = Callable[[Kind, Camera, Grid, Array], None]
-"""Gets the inverse depths (rows, columns, n) that a model judged, and their cues (rows, columns, n * cues)."""
+Observer = Callable[[Kind, Camera, float, Grid, Array], None]
+"""Gets a view, its tolerance, the inverse depths (rows, columns, n) that a model judged there, and their
+cues (rows, columns, n * cues)."""
 
 
 class Models:
@@ -23,11 +24,15 @@ class Models:
         self.backend, self.observer = backend, observer
         self.weights = {kind: backend.upload(weights[kind]) for kind in KINDS}
 
-    def run(self, kind: Kind, camera: Camera, judged: Grid, launch: Callable[[Model], DeviceArray]) -> None:
+    def run(
+        self, kind: Kind, camera: Camera, tolerance: float, judged: Grid, launch: Callable[[Model], DeviceArray]
+    ) -> None:
         """`launch` calls the kernel over the cells of `judged`, and returns the inverse depths that it judged."""
         backend, size = self.backend, judged.values.shape[:2]
         records = PRIOR_HYPOTHESES if kind == "plane" else 1
         cues = backend.empty(*size, records * CUES[kind]) if self.observer else None
         w = launch(Model(self.weights[kind], cues))
         if self.observer:
-            self.observer(kind, camera, Grid(backend.download(w)[..., :records], judged.step), backend.download(cues))
+            self.observer(
+                kind, camera, tolerance, Grid(backend.download(w)[..., :records], judged.step), backend.download(cues)
+            )

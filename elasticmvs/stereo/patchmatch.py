@@ -28,6 +28,7 @@ class ReferenceView:
     planes: Grid | None = None  # from the pass before; without them, it starts at random
     depth_prior: Array | None = None  # (rows, columns), 0 where unknown: starts from this where it is known
     plane_prior: Grid | None = None  # at its sites, from the pass before
+    tolerance: float = Frame.tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,7 @@ def frame_of(
         linked,
         embedding,
         part_radius,
+        reference.tolerance,
     )
 
 

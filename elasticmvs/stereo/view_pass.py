@@ -77,7 +77,7 @@ class ViewPass:
             backend.kernels.fit_plane_prior(frame, model, fit, nodes, sites)
             return tried
 
-        models.run("plane", self.camera, sites, launch)
+        models.run("plane", self.camera, self.frame.tolerance, sites, launch)
         return sites
 
     def take_prior(self, sites: Grid) -> None:
@@ -93,7 +93,7 @@ class ViewPass:
             self.backend.kernels.judge_nodes(self.frame, matching, model, nodes, self.priors, self.nodes)
             return nodes.values
 
-        models.run("node", self.camera, nodes, launch)
+        models.run("node", self.camera, self.frame.tolerance, nodes, launch)
 
     def iterate(self, iteration: int, origins: DeviceArray | None = None) -> None:
         """Propagates and perturbs in red-black order, and refines the planes."""
@@ -119,5 +119,5 @@ class ViewPass:
             return nodes.values
 
         if models:
-            models.run("pixel", self.camera, nodes, launch)
+            models.run("pixel", self.camera, self.frame.tolerance, nodes, launch)
         return DepthMaps(self.stage.node_step, *map(backend.download, maps))

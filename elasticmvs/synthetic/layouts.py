@@ -171,12 +171,17 @@ def studio(random: np.random.Generator) -> Layout:
 def yard(random: np.random.Generator) -> Layout:
     """Walls in the open, with doors, windows and gaps."""
     layout, height = under_the_sky(random), random.uniform(2.3, 4)
-    layout.group("floor")(Box, (0, 0, -0.5), (30, random.uniform(0.5, 5) ** 2 + 0.5, 0.5))
-    add_opening(layout, (0, 0, 0), random.normal(0, 15), random.uniform(0.5, 3), height, random.random() < 0.8)
+    gap, thickness = random.uniform(0.3, 1.3) if random.random() < 0.5 else 0, random.uniform(0.1, 1.2)
+    layout.group("floor")(Box, (0, 0, -0.5), (30, thickness + random.uniform(0, 5) ** 2 * random.integers(2), 0.5))
+    if not gap:
+        add_opening(layout, (0, 0, 0), random.normal(0, 15), random.uniform(0.5, 3), height, random.random() < 0.8)
     for side in (-1, 1):
-        half = random.uniform([0.5, 0.1, 0.6], [2, 1.5, 2.2])
-        place = side * random.uniform(2.5, 5), random.uniform(-1, 1), half[2]
-        layout.group("picture", place, random.normal(0, 15))(Box, (0, 0, 0), half)
+        half, askew = (
+            random.uniform([0.5, thickness, 0.8], [2.5, thickness, 2.2]),
+            random.normal(size=2) * random.integers(2),
+        )
+        place = side * (half[0] + (gap or random.uniform(2, 3.5))), 0.6 * askew[0], half[2]
+        layout.group("picture", place, 15 * askew[1])(Box, (0, 0, 0), half)
     for _ in range(random.integers(3)):
         add_tree(layout, random.uniform([-4, 1, 0], [4, 5, 0]), 0)
     layout.eye = triple(random.uniform([-2, -7, 0.8], [2, -3.5, 2]))

@@ -49,6 +49,7 @@ class Material:
     glows: bool = False  # takes no shading, like sky or a studio's backdrop
     polish: float = 0.0  # how much of its surroundings it mirrors
     tile: float = 30.0  # a tile's side, in grains
+    haze: float = 0.25  # radians above the horizon at which the sky has 1/e of the second colour
     seen_from: Triple | None = None  # if given, the grain is an angle: it grows with the distance from here
 
     def albedo(self, points: Array) -> Array:
@@ -69,7 +70,7 @@ class Material:
         share: Array
         if self.pattern == "sky":
             up = points[:, 2] / length(points)
-            share = np.minimum(np.exp(-4 * np.abs(up)) + self.contrast * octaves(scaled).clip(0), 1)
+            share = np.minimum(np.exp(-np.abs(up) / self.haze) + self.contrast * octaves(scaled).clip(0), 1)
             return share
         if self.pattern == "tiles":
             to_joint = np.abs((scaled / self.tile + 0.37) % 1 - 0.5).min(1) * self.tile

@@ -21,12 +21,14 @@ def random_colour(random: np.random.Generator, pale: bool = False) -> Triple:
 
 def sky_material(random: np.random.Generator, eye: Triple) -> Material:
     """Clear, cloudy, overcast or, seldom, dark."""
-    blue, brightness = random.uniform(0, 1) ** 0.5 * (random.random() < 0.65), random.uniform(0.45, 1.1)
+    blue, brightness = random.uniform(0, 1) ** 0.5 * (random.random() < 0.8), random.uniform(0.45, 1.1)
     brightness *= 0.03 if random.random() < 0.08 else 1
-    colour = brightness * (1 - blue * np.array([0, 0.55, 0.8]))
-    horizon = colour + random.uniform(0, 1) * (brightness * random.uniform(0.8, 1.4) - colour)
+    colour = brightness * (1 - blue * np.array([0, 0.6, 0.9]))
+    horizon = colour + random.uniform(0, 1) ** 0.4 * (brightness * random.uniform(0.8, 1.4) - colour)
     clouds, grain = random.uniform(0, 1) ** 2 * random.integers(2) + 1e-3, random.uniform(0.03, 0.3)
-    return Material(triple(colour), clouds, grain, "sky", triple(horizon), glows=True, seen_from=eye)
+    return Material(
+        triple(colour), clouds, grain, "sky", triple(horizon), glows=True, haze=random.uniform(0.05, 0.4), seen_from=eye
+    )
 
 
 def drifted(material: Material, wind: Array) -> Material:

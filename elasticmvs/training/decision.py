@@ -34,15 +34,16 @@ log = logging.getLogger(__name__)
 
 WEIGHTS = "decision.safetensors"
 BATCH, LEARNING_RATE, WEIGHT_DECAY = 1024, 0.01, 0.05
-INVENTED = 0.05  # share of the depth by which a point stands in free space
-INVENTION_WEIGHT = 3.0  # of such a sample in the loss
+INVENTED = 5.0  # tolerances by which a point stands in free space
+INVENTED_WEIGHT, SKY_WEIGHT = 4.0, 20.0  # in the loss, of such a sample and of one in the sky
 CUE_NOISE = 0.1  # standard deviations; real photos do not give quite the cues of generated ones
 
 
 def fit(kind: Kind, samples: Samples, steps: int, seed: int) -> Array:
     """The weights as cuda_ext/core/model.h reads them, with the cues' normalisation worked in."""
     cues, right, units = torch.from_numpy(samples.cues).float(), torch.from_numpy(samples.right).float(), UNITS[kind]
-    emphasis = torch.from_numpy(np.where(samples.errors > INVENTED, INVENTION_WEIGHT, 1)).float()
+    invented = [np.isinf(samples.errors), samples.errors > INVENTED]
+    emphasis = torch.from_numpy(np.select(invented, [SKY_WEIGHT, INVENTED_WEIGHT], 1)).float()
     mean, spread = cues.mean(0), cues.std(0).clamp(min=0.05)
     with torch.random.fork_rng(devices=[]), one_thread():
         torch.manual_seed(seed)

@@ -13,7 +13,7 @@ import numpy as np
 from elasticmvs.geometry.arrays import Array, dot, unit_length
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.backend import Backend
-from elasticmvs.native.structs import CONSTANTS, Grid
+from elasticmvs.native.structs import Grid
 from elasticmvs.parts.embedder import Embed
 from elasticmvs.parts.weights import Weights
 from elasticmvs.run.graph import digest_of
@@ -31,7 +31,6 @@ from elasticmvs.training.labels import LabelledView
 
 Value = TypeVar("Value")
 
-TOLERANCE: float = CONSTANTS["kDepthTolerance"]
 CONFIDENT = 0.3  # c_pho * c_geo of the teacher
 LEAST_FACING = 0.35  # cosine; errors are measured along the normal, but for surfaces that are seen more obliquely
 BACKGROUND = 15.0  # times the near depths; what lies farther is sky, and outside the student's range
@@ -43,7 +42,9 @@ WITHOUT_PARTS, FAST = 0.1, 0.1  # shares of the students
 @dataclass(frozen=True, eq=False)
 class Samples:
     cues: Array  # (n, cues) float16
-    errors: Array  # (n,) float16: shares of the depth, positive before the teacher's surface; -1 where it has none
+    errors: (
+        Array  # (n,) float16: tolerances before the teacher's surface; infinite in the sky, and negative where unknown
+    )
 
     @staticmethod
     def joined(groups: Sequence["Samples"]) -> "Samples":
@@ -51,7 +52,7 @@ class Samples:
 
     @property
     def right(self) -> Array:
-        right: Array = np.abs(self.errors) < TOLERANCE
+        right: Array = np.abs(self.errors) < 1
         return right
 
 
@@ -141,7 +142,7 @@ class Student:
         groups = {kind: [one for (own, _), each in self.found.items() if own == kind for one in each] for kind in KINDS}
         return {kind: Samples.joined(group) for kind, group in groups.items() if group}
 
-    def observe(self, kind: Kind, camera: Camera, judged: Grid, cues: Array) -> None:
+    def observe(self, kind: Kind, camera: Camera, tolerance: float, judged: Grid, cues: Array) -> None:
         index = [view.camera for view in self.views].index(camera)
         teacher, found, far = self.teachers[index], self.found[kind, index], self.views[index].known_range[1]
         random, w = np.random.default_rng([*self.seed, index, len(found)]), judged.values
@@ -152,9 +153,11 @@ class Student:
         points, confident, w = teacher.points[pixels], is_confident(teacher)[pixels], w.ravel()[places]
         facing = np.maximum(np.abs(dot(unit_length(points), teacher.normals[pixels])), LEAST_FACING)
         beyond = points[:, 2] > far
-        errors = np.where(beyond, w > 0, np.where(w > 0, (w * points[:, 2] - 1) * facing, -1)).clip(-1, 1)
+        errors = np.where(
+            beyond, np.where(w > 0, np.inf, 0), ((w * points[:, 2] - 1) * facing / tolerance).clip(-99, 99)
+        )
         # What the teacher cannot match, no view confirms; but a plane may well hold it.
-        known, errors = confident | (kind != "plane"), np.where(confident, errors, -1)
+        known, errors = confident | (kind != "plane"), np.where(confident, errors, -99)
         found.append(
             Samples(*(each.astype(np.float16) for each in (cues.reshape(-1, CUES[kind])[places[known]], errors[known])))
         )

@@ -22,7 +22,9 @@ def by_colour(photo):
 
 def test_the_kernel_runs_the_model_that_training_fits(rendered, backend):
     cues = {}
-    stereo = stereo_of(rendered[0], by_colour, backend, lambda kind, camera, _, own: cues.update({(kind, camera): own}))
+    stereo = stereo_of(
+        rendered[0], by_colour, backend, lambda kind, camera, *own: cues.update({(kind, camera): own[-1]})
+    )
     maps, view = stereo.scheduler.values(stereo.depth_maps())[0], stereo.views[0]
     expected = probabilities(decision_weights()["pixel"], cues["pixel", view.camera].reshape(-1, CUES["pixel"]))
     in_range = (maps.depth <= view.known_range[1]).ravel()
@@ -33,7 +35,7 @@ def test_the_kernel_runs_the_model_that_training_fits(rendered, backend):
 def test_every_cue_is_finite_and_varies(tmp_path):
     found = {kind: [] for kind in KINDS}
 
-    def observe(kind, _, judged, cues):
+    def observe(kind, camera, tolerance, judged, cues):
         found[kind].append(cues.reshape(-1, CUES[kind])[np.isfinite(judged.values).ravel()])
 
     write_test_scene(tmp_path, UNSEEN[0], 200, 4)
