@@ -45,7 +45,7 @@ def joined(measured: Array, completion: Completion) -> list[Array]:
     names = [name for name in measured.dtype.names or () if name != "inferred"]
     layout = [(n, np.promote_types(measured.dtype[n], "f4") if n in XYZ else measured.dtype[n]) for n in names]
     own = np.zeros(len(measured), [*layout, ("inferred", "u1")])
-    for name in names:
+    for name in measured.dtype.names or ():
         own[name] = measured[name]
     added = own[tree_of(columns(measured)).query(completion.added)[1]]
     values = dict(zip(XYZ + NORMAL, [*completion.added.T, *completion.normals.T], strict=True))
@@ -64,7 +64,8 @@ def complete_file(
         folder.read_record(run)
     vertices = read_vertices(cloud)
     names = vertices.dtype.names or ()
-    vertices = vertices[vertices["inferred"] == 0] if "inferred" in names else vertices
+    if "inferred" in names:  # earlier guesses go; the points of the planar prior have a confidence, and stay
+        vertices = vertices[(vertices["inferred"] == 0) | ("confidence" in names and vertices["confidence"] > 0)]
     points = checked_cloud(columns(vertices), str(cloud))
     if crop:
         vertices, points = vertices[kept := inside(points, crop)], points[kept]

@@ -44,7 +44,7 @@ def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None)
     """Stages one view's files, as a folder that appears whole. `photo` is BGRA; no file shows a pixel of alpha 0."""
     confidence, normals, factors = maps.confidence, as_bytes(maps.normals, low=-1), as_bytes(maps.factors, low=0)
     depth = maps.known_depth(confidence)
-    colour, mask = split_mask(photo)
+    (colour, mask), shown = split_mask(photo), confidence if maps.decisions is None else maps.decisions[..., 0]
     with appearing_whole(folder) as unfinished:
         if mask is not None:
             normals[mask == 0], factors[mask == 0] = 128, 0
@@ -57,7 +57,7 @@ def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None)
         write_image(unfinished / "normal.png", normals)
         write_image(unfinished / "factors.png", factors)
         write_image(unfinished / "colour.jpg", colour)
-        write_whole(unfinished / "preview.jpg", draw_preview(colour, depth, normals, confidence, parts, mask))
+        write_whole(unfinished / "preview.jpg", draw_preview(colour, depth, normals, shown, parts, mask))
 
 
 class StoredMaps:
