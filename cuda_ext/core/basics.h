@@ -23,7 +23,6 @@
 #define ELASTICMVS_FUNCTION inline
 #endif
 
-#define TUNE(name, value) ([] { static const float v = getenv(#name) ? atof(getenv(#name)) : value; return v; }())
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 // Like the x86 instructions, these return b when a is NaN, so clamp() never lets a NaN through.

@@ -5,6 +5,8 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
+constexpr float kGoodMatch = 0.5f;  // c_pho from which a match is as precise as the planar prior
+
 // c_pho = (NCC - ramp) / (1 - ramp) * exp(-kOffCentreFalloff offset^2) * information / (information + kHalfInformation)
 //
 // NCC is the mean of the two best sources, and ramp the share of the window's variance that a linear ramp explains.
@@ -72,7 +74,8 @@ ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
   const Node& node = at(job.nodes, i, j);
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
   const auto normal_at = [&](int column, int row) { return at(job.normals, column, row); };
-  at(job.factors, i, j) = {is_masked(nearest(job.frame.colours, x, y)) ? 0.f : share_of(node.photometric),
+  at(job.factors, i, j) = {
+      is_masked(nearest(job.frame.colours, x, y)) ? 0.f : share_of(node.photometric),
       geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.matching.reprojection_sigma),
       smoothness_confidence(normal_at(i, j), normal_at, job.extent, i, j, 2, job.matching.normal_sigma)};
 }

@@ -73,8 +73,8 @@ struct PlaneCues {
   VoteCues votes;
   float least_residual, least_gross;  // of any hypothesis, less its own
   float exact, one_sided, deviation;
-  float parallel, perpendicular;        // to a shared plane
-  float rival_before, rival_behind;     // the most support of a hypothesis that lies there
+  float parallel, perpendicular;                        // to a shared plane
+  float rival_before, rival_behind;                     // the most support of a hypothesis that lies there
   float agreeing_priors, priors_before, priors_behind;  // of the sources, from the pass before
   float on_earlier, off_earlier, on_node;
   float infinite, disparity, facing, tolerance;

@@ -16,9 +16,7 @@ ELASTICMVS_INLINE T closeness(T error) {
 }
 
 // 0 up to an error of 1, and nearly 1 from 4.
-ELASTICMVS_INLINE Lanes excess(Lanes error) {
-  return Lanes(1.f) - closeness(greater(error - 1.f, Lanes(0.f)) * 0.7f);
-}
+ELASTICMVS_INLINE Lanes excess(Lanes error) { return Lanes(1.f) - closeness(greater(error - 1.f, Lanes(0.f)) * 0.7f); }
 
 // Byte `kByte` of the last field of nodes, from 0 to 1.
 template <int kByte>
@@ -85,8 +83,8 @@ ELASTICMVS_INLINE ContextCues context_of(const Frame& frame, const Map<const Nod
     const Lanes expected = mul_add(samples.dx, plane.slope_x, mul_add(samples.dy, plane.slope_y, plane.w));
     const Lanes error = (fields[0] - expected) * (1.f / (frame.tolerance * plane.w));
     const Lanes on = closeness(error), behind = excess(error * -0.5f);
-    const Lanes each[8] = {
-        trust, alike * trust, alike, alike * on, trust * on, trust * excess(error * 0.5f), trust * behind, alike * behind};
+    const Lanes each[8] = {trust,          alike * trust, alike, alike * on, trust * on, trust * excess(error * 0.5f),
+                           trust * behind, alike * behind};
     for (int n = 0; n < 8; ++n) sums[n] = sums[n] + each[n];
   }
   float t[8];
@@ -96,7 +94,9 @@ ELASTICMVS_INLINE ContextCues context_of(const Frame& frame, const Map<const Nod
 }
 
 // The logarithm of a length in w, over the tolerance.
-ELASTICMVS_INLINE float log_tolerances(const Frame& frame, float length, float w) { return logf(length / (frame.tolerance * w) + 0.02f); }
+ELASTICMVS_INLINE float log_tolerances(const Frame& frame, float length, float w) {
+  return logf(length / (frame.tolerance * w) + 0.02f);
+}
 
 ELASTICMVS_FUNCTION MatchCues match_of(const Frame& frame, const Matching& matching, float x, float y, Plane plane,
                                        float dilation) {
@@ -137,7 +137,9 @@ ELASTICMVS_INLINE float brightness_of(Colour colour) {
 }
 
 // Near 1 where a colour is black or white, and so hides its texture.
-ELASTICMVS_INLINE float clipping_of(Colour colour) { return square(square(square(square(2.f * brightness_of(colour) - 1.f)))); }
+ELASTICMVS_INLINE float clipping_of(Colour colour) {
+  return square(square(square(square(2.f * brightness_of(colour) - 1.f))));
+}
 
 ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int i, int j) {
   const Frame& frame = job.frame;
@@ -169,7 +171,7 @@ ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int i, int j) {
                       prior.probability * log_tolerances(frame, sqrtf(prior.variance), plane.w),
                       prior.rival,
                       prior.no_surface,
- logf(100.f * frame.tolerance)};
+                      logf(100.f * frame.tolerance)};
   const float probability = probability_from<kNodeUnits>(cues, job.model, size_t(j * job.nodes.width + i));
   // 0 stands for a node that has not been judged.
   (at(job.judged, i, j) = node).probability = is_masked(colour) ? 1 : greater(byte_of(probability), uint8_t(1));
@@ -190,7 +192,7 @@ ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int i, int j) {
                        share_of(node.prior),
                        log_disparity(frame, x, y, node.plane.w, per_cell),
                        facing_at(node.plane, frame.camera, x, y),
- logf(100.f * frame.tolerance)};
+                       logf(100.f * frame.tolerance)};
   const float probability = probability_from<kPixelUnits>(cues, job.model, size_t(j * job.nodes.width + i));
   at(job.decisions, i, j) = {is_masked(nearest(frame.colours, x, y)) ? 0.f : probability, float(node.prior > 0)};
 }

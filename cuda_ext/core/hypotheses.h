@@ -7,8 +7,8 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kMinSeparation = 0.25f;       // cells; closer planes count as one hypothesis
-constexpr int kFirstPartTurn = 6;  // hypotheses from nearby nodes before the first from anywhere in the part
+constexpr float kMinSeparation = 0.25f;  // cells; closer planes count as one hypothesis
+constexpr int kFirstPartTurn = 6;        // hypotheses from nearby nodes before the first from anywhere in the part
 
 // The node under update, with the scales that turn its plane's differences into image cells.
 struct Site {
@@ -81,12 +81,12 @@ ELASTICMVS_INLINE Plane from_source(const Sources& sources, int s, const Site& s
   const ImagePoint<float> there = transfer_point(sources.link.there, s, ImagePoint<float>{site.x, site.y, w});
   const Map<const Node>& nodes = sources.nodes[s];
   const int i = nearest_column(nodes, there.x), j = nearest_row(nodes, there.y);
-  return plane_in_reference(sources, s, at(nodes, i, j).plane, float(i) * nodes.step, float(j) * nodes.step, site.x, site.y);
+  return plane_in_reference(sources, s, at(nodes, i, j).plane, float(i) * nodes.step, float(j) * nodes.step, site.x,
+                            site.y);
 }
 
 ELASTICMVS_INLINE void propagate(Hypotheses& hypotheses, const SweepJob& job, const Site& site, Random& random) {
-  if (job.priors.data)
-    hypotheses.add(at(job.priors, site.i, site.j).plane, site, job);
+  if (job.priors.data) hypotheses.add(at(job.priors, site.i, site.j).plane, site, job);
   const Sources& sources = job.frame.sources;
   if (sources.nodes[0].data && !job.edges_only)
     hypotheses.add(from_source(sources, int(random.unit() * float(sources.count)), site, hypotheses.planes[0].w), site,

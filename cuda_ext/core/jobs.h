@@ -129,7 +129,7 @@ struct Frame {
   Pinhole camera;
   float w_far, w_near;
   float part_radius_squared;  // eta^2
-  float tolerance;  // share of the depth within which it is right: see elasticmvs/stereo/tolerance.py
+  float tolerance;            // share of the depth within which it is right: see elasticmvs/stereo/tolerance.py
   Map<const Texel> texels;
   Map<const Colour> colours;
   Map<const Embedding> embedding;  // of the same size; may have no data

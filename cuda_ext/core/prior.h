@@ -7,8 +7,8 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kPushedBack = 0.85f;    // factor on the inverse depth
-constexpr float kWellMatched = 0.9f;    // mean probability of the nodes around a site that needs no prior
+constexpr float kPushedBack = 0.85f;     // factor on the inverse depth
+constexpr float kWellMatched = 0.9f;     // mean probability of the nodes around a site that needs no prior
 constexpr float kAxisTolerance = 0.04f;  // radians
 
 ELASTICMVS_INLINE FitCues supports(FitCues fit, float unit) {
@@ -28,8 +28,10 @@ struct Trial {
 ELASTICMVS_INLINE void add_region_cues(PlaneCues& cues, const Region& region, Vec3 m) {
   const Points points = region.points(), near = region.near_points();
   cues.region = region.cues;
-  cues.inside = supports(tally(points.slice(0, kRays), m), 4.f), cues.rim = supports(tally(points.slice(kRays, kRays), m), 6.f);
-  cues.inside_near = supports(tally(near.slice(0, kRays), m), 2.f), cues.rim_near = supports(tally(near.slice(kRays, kRays), m), 3.f);
+  cues.inside = supports(tally(points.slice(0, kRays), m), 4.f),
+  cues.rim = supports(tally(points.slice(kRays, kRays), m), 6.f);
+  cues.inside_near = supports(tally(near.slice(0, kRays), m), 2.f),
+  cues.rim_near = supports(tally(near.slice(kRays, kRays), m), 3.f);
   Lanes on = 1e-3f, exact = 0.f, along_x = 0.f, along_y = 0.f;
   for (int k = 0; k < points.count; k += kLanes) {
     const Lanes error = points.errors(k, m), weight = load(points.weight + k) * closeness(error);
@@ -47,7 +49,8 @@ ELASTICMVS_INLINE void add_axis_cues(PlaneCues& cues, const Map<const SharedPlan
     const SharedPlane& shared = planes.data[k];
     if (!(shared.share > 0)) continue;
     const float cosine = dot(m, shared.m) / (length(m) * length(shared.m)), weight = support_of(30.f * shared.share);
-    cues.parallel = greater(weight * closeness(sqrtf(greater(1.f - square(cosine), 0.f)) / kAxisTolerance), cues.parallel);
+    cues.parallel =
+        greater(weight * closeness(sqrtf(greater(1.f - square(cosine), 0.f)) / kAxisTolerance), cues.parallel);
     cues.perpendicular = greater(weight * closeness(cosine / kAxisTolerance), cues.perpendicular);
   }
 }
@@ -62,7 +65,8 @@ ELASTICMVS_INLINE void add_earlier_cues(PlaneCues& cues, const FitPriorJob& job,
     (error > 0 ? before : behind) += theirs.probability * off;
     behind += theirs.no_surface;
   }
-  cues.agreeing_priors = support_of(agreeing), cues.priors_before = support_of(before), cues.priors_behind = support_of(behind);
+  cues.agreeing_priors = support_of(agreeing), cues.priors_before = support_of(before),
+  cues.priors_behind = support_of(behind);
   const PlanePrior& own = at(job.earlier, i, j);
   cues.on_earlier = own.probability * closeness((own.plane.w - w) * per_w);
   cues.off_earlier = own.probability + own.no_surface - cues.on_earlier;
@@ -81,7 +85,8 @@ ELASTICMVS_INLINE PartSites sites_of_part(const FitPriorJob& job, Embedding own,
     const float reach = 2.f + 0.6f * random.unit() * float(greater(earlier.width, earlier.height));
     const int column = i + int(reach * random.symmetric()), row = j + int(reach * random.symmetric());
     if (contains(earlier, column, row) &&
-        is_in_part(job.frame, own, nearest(job.frame.embedding, float(column) * earlier.step, float(row) * earlier.step)))
+        is_in_part(job.frame, own,
+                   nearest(job.frame.embedding, float(column) * earlier.step, float(row) * earlier.step)))
       found.places[found.count++] = row * earlier.width + column;
   }
   return found;
@@ -92,8 +97,10 @@ ELASTICMVS_INLINE void add_part_cues(PlaneCues& cues, const FitPriorJob& job, co
   const float share = 1.f / (float(sites.count) + 1.f);
   for (int k = 0; k < sites.count; ++k) {
     const PlanePrior& other = earlier.data[sites.places[k]];
-    const float x = float(sites.places[k] % earlier.width) * earlier.step, y = float(sites.places[k] / earlier.width) * earlier.step;
-    const float error = (other.plane.w - dot(m, ray_at(job.frame.camera, x, y))) / (job.frame.tolerance * other.plane.w);
+    const float x = float(sites.places[k] % earlier.width) * earlier.step,
+                y = float(sites.places[k] / earlier.width) * earlier.step;
+    const float error =
+        (other.plane.w - dot(m, ray_at(job.frame.camera, x, y))) / (job.frame.tolerance * other.plane.w);
     const float on = closeness(error / 2.f);
     cues.part_priors.on += share * other.probability * on;
     (error > 0 ? cues.part_priors.before : cues.part_priors.behind) += share * other.probability * (1.f - on);
@@ -103,8 +110,10 @@ ELASTICMVS_INLINE void add_part_cues(PlaneCues& cues, const FitPriorJob& job, co
 
 ELASTICMVS_INLINE bool is_well_matched(const Map<const Node>& nodes, float x, float y, float reach) {
   float total = 0;
-  for (int k = 0; k < 9; ++k)
-    total += share_of(nearest(nodes, x + float(k % 3 - 1) * reach, y + float(k / 3 - 1) * reach).probability);
+  for (int k = 0; k < 9; ++k) {
+    const Node& node = nearest(nodes, x + float(k % 3 - 1) * reach, y + float(k / 3 - 1) * reach);
+    total += share_of(node.probability) * lesser(share_of(node.photometric) / kGoodMatch, 1.f);
+  }
   return total > 9 * kWellMatched;
 }
 
@@ -119,7 +128,8 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
   for (int k = 0; k < kPriorHypotheses && job.tried; ++k) job.tried[first_record + k] = NAN;
   const Appearance own = appearance_at(frame, x, y);
   if (is_masked(own.colour)) return;
-  if (is_well_matched(job.nodes, x, y, 0.5f * job.priors.step)) return void(prior.probability = kWellMatched * share_of(node.probability));
+  if (is_well_matched(job.nodes, x, y, 0.5f * job.priors.step))
+    return void(prior.probability = kWellMatched * share_of(node.probability));
 
   Random random(job.seed, i, j);
   Region region;
@@ -127,7 +137,8 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
   const Points points = region.points(), scene = points_of(job.evidence);
   alignas(64) float in_part[kOwnPoints];
   for (int k = 0; k < kOwnPoints; ++k) {
-    const Embedding other = nearest(frame.embedding, scene.u[k] * camera.fx + camera.cx, scene.v[k] * camera.fy + camera.cy);
+    const Embedding other =
+        nearest(frame.embedding, scene.u[k] * camera.fx + camera.cx, scene.v[k] * camera.fy + camera.cy);
     in_part[k] = is_in_part(frame, own.embedding, other) ? scene.weight[k] : 0.f;
   }
   const Points part{scene.u, scene.v, scene.w, in_part, scene.scale, kOwnPoints};
@@ -213,8 +224,8 @@ ELASTICMVS_FUNCTION void run(const InterpolatePriorJob& job, int i, int j) {
     options[k] = at(sites, column, row);
     options[k].plane = moved(options[k].plane, dx, dy);
     weights[k] = 1e-9f + falloff(colour_distance(own.colour, other.colour) / (2.f * kAlikeColourSigma) +
-                         embedding_distance(own.embedding, other.embedding) / frame.part_radius_squared +
-                         0.7f * (square(dx) + square(dy)) * square(sites.per_step));
+                                 embedding_distance(own.embedding, other.embedding) / frame.part_radius_squared +
+                                 0.7f * (square(dx) + square(dy)) * square(sites.per_step));
     total += weights[k];
     if (weights[k] * options[k].probability > weights[leader] * options[leader].probability) leader = k;
   }

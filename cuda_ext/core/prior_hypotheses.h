@@ -31,7 +31,8 @@ ELASTICMVS_INLINE PlanePrior prior_of_source(const FitPriorJob& job, int s, floa
   const Sources& sources = job.frame.sources;
   const Map<const PlanePrior>& priors = job.source_priors[s];
   const ImagePoint<float> there = transfer_point(sources.link.there, s, ImagePoint<float>{x, y, w});
-  if (!(there.w > 0 && lesser(there.x, there.y) > 0 && there.x < sources.last_x[s] && there.y < sources.last_y[s])) return {};
+  if (!(there.w > 0 && lesser(there.x, there.y) > 0 && there.x < sources.last_x[s] && there.y < sources.last_y[s]))
+    return {};
   const int i = nearest_column(priors, there.x), j = nearest_row(priors, there.y);
   PlanePrior prior = at(priors, i, j);
   prior.plane = plane_in_reference(sources, s, prior.plane, float(i) * priors.step, float(j) * priors.step, x, y);
@@ -42,7 +43,8 @@ ELASTICMVS_INLINE PlanePrior prior_of_source(const FitPriorJob& job, int s, floa
 ELASTICMVS_INLINE float lenient_score(const FitCues& fit) { return fit.on / (1.f + 0.3f * fit.behind); }
 
 // From the pass before: the view's own at the site and elsewhere in its part, and the sources'.
-ELASTICMVS_INLINE void add_earlier_planes(PriorHypotheses& found, const FitPriorJob& job, int i, int j, Random& random) {
+ELASTICMVS_INLINE void add_earlier_planes(PriorHypotheses& found, const FitPriorJob& job, int i, int j,
+                                          Random& random) {
   const Frame& frame = job.frame;
   const Map<const PlanePrior>& earlier = job.earlier;
   const float x = float(i) * earlier.step, y = float(j) * earlier.step;
@@ -56,7 +58,8 @@ ELASTICMVS_INLINE void add_earlier_planes(PriorHypotheses& found, const FitPrior
       if (!contains(earlier, column, row)) continue;
       const float far_x = float(column) * earlier.step, far_y = float(row) * earlier.step;
       if (is_in_part(frame, own, nearest(frame.embedding, far_x, far_y)))
-        best.offer(vector_of(at(earlier, column, row).plane, frame.camera, far_x, far_y), at(earlier, column, row).probability);
+        best.offer(vector_of(at(earlier, column, row).plane, frame.camera, far_x, far_y),
+                   at(earlier, column, row).probability);
     }
     found.add(best.m, frame, x, y);
   }
@@ -86,7 +89,9 @@ ELASTICMVS_INLINE void add_shared_planes(PriorHypotheses& found, const FitPriorJ
     for (int trial = 0; trial < kGuidedTrials; ++trial) {
       const int a = points.draw(random), b = points.draw(random);
       offer(parallel, shared.m * (points.w[a] / dot(shared.m, points.homogeneous(a))), weight);
-      offer(upright, plane_through(points.homogeneous(a), points.w[a], points.homogeneous(b), points.w[b], shared.m, 0.f), weight);
+      offer(upright,
+            plane_through(points.homogeneous(a), points.w[a], points.homogeneous(b), points.w[b], shared.m, 0.f),
+            weight);
     }
   }
   found.add(at_rim.m, frame, x, y), found.add(in_part.m, frame, x, y);

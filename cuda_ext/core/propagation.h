@@ -2,11 +2,11 @@
 // It keeps the hypothesis of least energy:
 //
 //   energy     = (cost + kCostFloor) (1 + prior + smoothness)
-//   prior      = kPriorWeight (P_prior - P_node) min(|w - w_prior| / (tolerance w_prior), 1)
+//   prior      = kPriorWeight advantage min(|w - w_prior| / (tolerance w_prior), 1)
 //   smoothness = Matching::smoothness times the mean over the four adjacent nodes q of affinity_q min(d_q / 2, 1)
 //
 // cost is that of cost.h, d is a distance between planes in cells, and the affinity falls with the distance in colour
-// and in embedding. P are the learned probabilities of the prior and of the node's own match.
+// and in embedding. The advantage is the prior's learned probability less that of the node's own plane.
 #pragma once
 
 #include "confidence.h"
@@ -22,9 +22,18 @@ constexpr float kCostFloor = 0.05f;          // 1 - NCC; lets the regulariser ac
 constexpr float kEdgeContrast = 12.f;        // colour levels across a pixel that make an edge
 constexpr float kNeighbourColourSigma = 30.f;      // colour levels, summed over the channels
 constexpr float kNeighbourEmbeddingFalloff = 3.f;  // per squared embedding distance
-constexpr float kPriorWeight = 100.f;  // share of the energy added far off a prior of probability 1
-constexpr float kPlainGrey = 5.f;  // grey levels of standard deviation under which a window may be plain
+constexpr float kPriorWeight = 100.f;              // share of the energy added far off a prior of probability 1
+constexpr float kPrecisionGain = 0.5f;             // on a node's probability, per c_pho above kGoodMatch
+constexpr float kPlainGrey = 5.f;   // grey levels of standard deviation under which a window may be plain
 constexpr float kPoorMatch = 0.3f;  // c_pho under which it is
+
+// How much more probable the prior is than the node's own plane. Where both are right, a good match is the more
+// precise and a poor one the less.
+ELASTICMVS_INLINE float prior_advantage(const SweepJob& job, int i, int j) {
+  const Node& node = at(job.nodes, i, j);
+  const float precision = 1.f + kPrecisionGain * (share_of(node.photometric) - kGoodMatch);
+  return at(job.priors, i, j).probability - share_of(node.probability) * precision;
+}
 
 // The prior and smoothness terms of the energy.
 struct Regulariser {
@@ -35,7 +44,7 @@ struct Regulariser {
     if (job.priors.data) {
       const PlanePrior& prior = at(job.priors, site.i, site.j);
       prior_w = prior.plane.w, prior_scale = 1.f / (job.frame.tolerance * prior_w);
-      prior_weight = TUNE(PW, kPriorWeight) * (prior.probability - share_of(at(job.nodes, site.i, site.j).probability));
+      prior_weight = kPriorWeight * prior_advantage(job, site.i, site.j);
     }
     for (int k = 0; k < 4; ++k) {
       const int sign = k & 1 ? -1 : 1, di = k & 2 ? 0 : sign, dj = k & 2 ? sign : 0;
@@ -53,8 +62,7 @@ struct Regulariser {
   }
 
   ELASTICMVS_INLINE float penalty(Plane plane, const Site& site) const {
-    float total =
-        prior_weight * lesser(fabsf(plane.w - prior_w) * prior_scale, 1.f);
+    float total = prior_weight * lesser(fabsf(plane.w - prior_w) * prior_scale, 1.f);
     for (int k = 0; k < 4; ++k) total += weight[k] * lesser(0.5f * fabsf(plane.w - w[k]) * site.cells_per_w, 1.f);
     return total;
   }
@@ -67,7 +75,8 @@ ELASTICMVS_INLINE float confidence_of(const SweepJob& job, const Site& site, Pla
     return normal_of(at(job.nodes, i, j).plane, frame.camera, float(i) * job.nodes.step, float(j) * job.nodes.step);
   };
   const float sigma = job.matching.reprojection_sigma * frame.texels.step;
-  const float geometric = frame.sources.nodes[0].data ? geometric_confidence(frame.sources, {site.x, site.y, plane.w}, sigma) : 1.f;
+  const float geometric =
+      frame.sources.nodes[0].data ? geometric_confidence(frame.sources, {site.x, site.y, plane.w}, sigma) : 1.f;
   return photometric * geometric *
          smoothness_confidence(normal_of(plane, frame.camera, site.x, site.y), normal_at,
                                {job.nodes.width, job.nodes.height}, site.i, site.j, 1, job.matching.normal_sigma);
@@ -86,16 +95,17 @@ ELASTICMVS_INLINE const Node& holder_of(const SweepJob& job, const Site& site, P
   return *holder;
 }
 
-// At full size, a window that is faint and has not matched spreads over the pixel's part. A coarser one is wide already.
+// At full size, a window that is faint and has not matched spreads over the pixel's part. A coarser one is wide
+// already.
 ELASTICMVS_INLINE bool is_plain(const SweepJob& job, const Node& node, const Window& window) {
   return job.frame.embedding.data && job.frame.texels.step == 1.f && !job.edges_only &&
          share_of(node.photometric) < kPoorMatch && window.variance < square(kPlainGrey * kTexelsPerGrey);
 }
 
-// With a prior, only the nodes that it is more probable than take part. Without, those that rest on one stay.
+// With a prior, only the nodes that it has an advantage over take part. Without, those that rest on one stay.
 ELASTICMVS_INLINE bool is_settled(const SweepJob& job, int i, int j) {
   const Node& node = at(job.nodes, i, j);
-  return job.priors.data ? at(job.priors, i, j).probability <= share_of(node.probability) + TUNE(MARGIN, 0.1) : node.prior > 0;
+  return job.priors.data ? prior_advantage(job, i, j) <= 0 : node.prior > 0;
 }
 
 // Where the colour does not change, a pixel's window is that of the nodes beside it, and can add nothing.

@@ -21,7 +21,7 @@ constexpr float kDepthDamping = 0.1f;           // 1 / cell^2; holds the depth a
 constexpr float kSlopeDamping = 1.f;            // 1 / (cell per cell)^2; likewise for the slopes
 constexpr float kSlopeDampingPerWeight = 0.2f;  // cell^2; keeps collinear points from tipping the plane
 constexpr float kPriorGain = 300.f;  // the measurements around a node are not independent, and this offsets it
-constexpr float kPriorSpan = 50.f;              // cell^2; turns the prior's information into that on the slopes
+constexpr float kPriorSpan = 50.f;   // cell^2; turns the prior's information into that on the slopes
 
 ELASTICMVS_FUNCTION void run(const RefinePlanesJob& job, int i, int j) {
   if (job.priors.data && !at(job.nodes, i, j).prior) return;
@@ -62,7 +62,7 @@ ELASTICMVS_FUNCTION void run(const RefinePlanesJob& job, int i, int j) {
     const PlanePrior& prior = at(job.priors, i, j);
     const Plane towards{(prior.plane.w - plane.w) * cells_per_w, (prior.plane.slope_x - plane.slope_x) * slope_scale,
                         (prior.plane.slope_y - plane.slope_y) * slope_scale};
-    const float information = TUNE(PG, kPriorGain) * to_cells / (prior.variance + 1e-3f * to_cells);
+    const float information = kPriorGain * to_cells / (prior.variance + 1e-3f * to_cells);
     add_prior(sums, towards, information, information * kPriorSpan);
   }
   const Plane change = solve(sums).plane;

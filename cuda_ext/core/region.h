@@ -7,10 +7,10 @@
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr int kRays = 32;
-constexpr float kRayStride = 2.f;      // cells
-constexpr float kRimContrast = 24.f;   // colour levels from one step to the next that end a ray
-constexpr int kRimWidth = 2;           // steps to each side of a rim
-constexpr float kNearSteps = 12.f;     // steps at which a node counts half as near
+constexpr float kRayStride = 2.f;       // cells
+constexpr float kRimContrast = 24.f;    // colour levels from one step to the next that end a ray
+constexpr int kRimWidth = 2;            // steps to each side of a rim
+constexpr float kNearSteps = 12.f;      // steps at which a node counts half as near
 constexpr float kGrossShading = 0.06f;  // share of the grey level; a sample that differs more shows something else
 
 struct alignas(64) Region {
@@ -80,13 +80,15 @@ ELASTICMVS_FUNCTION void survey(Region& region, const Frame& frame, const Map<co
     const RayEnd end = march(frame, ray, own);
     const float steps = float(end.steps);
     take_best_node(region, k, frame, nodes, ray, 1, end.steps - (end.open ? 1 : kRimWidth + 1));
-    take_best_node(region, kRays + k, frame, nodes, ray, greater(end.steps - kRimWidth, 1), end.open ? 0 : end.steps + kRimWidth);
+    take_best_node(region, kRays + k, frame, nodes, ray, greater(end.steps - kRimWidth, 1),
+                   end.open ? 0 : end.steps + kRimWidth);
     const float sampled = greater(steps - kRimWidth, 0.5f) * (0.25f + 0.25f * float(k % 4));
     const int i = nearest_column(frame.texels, ray.x_at(sampled)), j = nearest_row(frame.texels, ray.y_at(sampled));
     region.x[k] = float(i) * frame.texels.step, region.y[k] = float(j) * frame.texels.step;
     region.grey[k] = float(at(frame.texels, i, j).here) * kGreyPerTexel;
     region.along[0][k] = dx, region.along[1][k] = dy;
-    const Colour last = nearest(frame.colours, ray.x_at(greater(steps - kRimWidth, 0.f)), ray.y_at(greater(steps - kRimWidth, 0.f)));
+    const Colour last =
+        nearest(frame.colours, ray.x_at(greater(steps - kRimWidth, 0.f)), ray.y_at(greater(steps - kRimWidth, 0.f)));
     const Colour beyond = nearest(frame.colours, ray.x_at(steps + kRimWidth), ray.y_at(steps + kRimWidth));
     total_steps += steps, least_steps = lesser(least_steps, steps);
     open += end.open, open_above += end.open * greater(-dy, 0.f);
@@ -117,7 +119,8 @@ ELASTICMVS_FUNCTION ShadingCues shading_of(const Region& region, const Frame& fr
     alignas(64) float ratios[kRays], inside[kRays];
     for (int k = 0; k < kRays; k += kLanes) {
       const Lanes x = load(region.x + k), y = load(region.y + k);
-      const ImagePoint<Lanes> here{x, y, greater(mul_add(x, plane.slope_x, mul_add(y, plane.slope_y, plane.w)), Lanes(1e-4f * frame.w_far))};
+      const ImagePoint<Lanes> here{
+          x, y, greater(mul_add(x, plane.slope_x, mul_add(y, plane.slope_y, plane.w)), Lanes(1e-4f * frame.w_far))};
       const ImagePoint<Lanes> there = transfer_point(sources.link.there, s, here);
       const Lanes u = clamp<Lanes>(there.x * image.per_step, 0.f, float(image.width - 1) * 0.999999f);
       const Lanes v = clamp<Lanes>(there.y * image.per_step, 0.f, float(image.height - 1));
@@ -125,7 +128,8 @@ ELASTICMVS_FUNCTION ShadingCues shading_of(const Region& region, const Frame& fr
       const Words i = truncate(u), j = truncate(v);
       int32_t cells[kLanes];
       store(cells, cell_index(i, j, image.width));
-      const Lanes grey = blend_texels(image.data, cells, u - to_float(i), v - to_float(j)) * (kBlendScale * kGreyPerTexel);
+      const Lanes grey =
+          blend_texels(image.data, cells, u - to_float(i), v - to_float(j)) * (kBlendScale * kGreyPerTexel);
       const Lanes own = load(region.grey + k);
       store(ratios + k, (grey - own) / mul_add(grey + own, 0.5f, 30.f));
       store(inside + k, if_less(outside, 0.5f, if_less(0.f, there.w, 1.f, 0.f), 0.f));

@@ -8,8 +8,8 @@
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kFitTolerance = 0.6f;  // share of the view's tolerance
-constexpr float kFitDisparity = 0.1f;    // cells of disparity added to it
-constexpr float kFitDamping = 1e-4f;     // squared radians; points that spread less leave the slope as it is
+constexpr float kFitDisparity = 0.1f;  // cells of disparity added to it
+constexpr float kFitDamping = 1e-4f;   // squared radians; points that spread less leave the slope as it is
 
 // Columns of `count` floats, a multiple of 8.
 struct Points {
@@ -33,7 +33,8 @@ struct Points {
 };
 
 ELASTICMVS_INLINE float tolerance_scale(const Frame& frame, float x, float y, float w) {
-  return 1.f / (kFitTolerance * frame.tolerance * w + kFitDisparity * frame.texels.step / typical_parallax(frame, x, y, w));
+  return 1.f /
+         (kFitTolerance * frame.tolerance * w + kFitDisparity * frame.texels.step / typical_parallax(frame, x, y, w));
 }
 
 // The plane with m . a = wa, m . b = wb and m . c = wc. A direction that lies in the plane has w = 0.

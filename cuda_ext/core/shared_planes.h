@@ -24,8 +24,10 @@ ELASTICMVS_FUNCTION void run(const SampleEvidenceJob& job, int block, int view) 
   Random random(job.seed, block, view);
   int column = 0, row = 0, best = -1;
   for (int draw = 0; draw < 8; ++draw) {
-    const int i = lesser(int((float(block % kEvidenceSide) + random.unit()) * float(nodes.width) / kEvidenceSide), nodes.width - 1);
-    const int j = lesser(int((float(block / kEvidenceSide) + random.unit()) * float(nodes.height) / kEvidenceSide), nodes.height - 1);
+    const int i = lesser(int((float(block % kEvidenceSide) + random.unit()) * float(nodes.width) / kEvidenceSide),
+                         nodes.width - 1);
+    const int j = lesser(int((float(block / kEvidenceSide) + random.unit()) * float(nodes.height) / kEvidenceSide),
+                         nodes.height - 1);
     if (at(nodes, i, j).probability > best) best = at(nodes, i, j).probability, column = i, row = j;
   }
   ImagePoint<float> point{float(column) * nodes.step, float(row) * nodes.step, at(nodes, column, row).plane.w};
@@ -35,7 +37,8 @@ ELASTICMVS_FUNCTION void run(const SampleEvidenceJob& job, int block, int view) 
   const float fields[kEvidenceFields] = {ray.x, ray.y, point.w, square(share_of(uint8_t(best))),
                                          tolerance_scale(frame, point.x, point.y, point.w)};
   for (int k = 0; k < kEvidenceFields; ++k)
-    at(job.evidence, view * kEvidenceSide * kEvidenceSide + block, k) = usable ? fields[k] : float(k == kEvidenceFields - 1);
+    at(job.evidence, view * kEvidenceSide * kEvidenceSide + block, k) =
+        usable ? fields[k] : float(k == kEvidenceFields - 1);
 }
 
 // RANSAC through one seed and points near it, in its own view.
@@ -51,7 +54,8 @@ ELASTICMVS_FUNCTION void run(const FitSharedPlanesJob& job, int i, int j) {
     for (int draw = 0; draw < 3; ++draw) {
       const int column = clamp(seed % kEvidenceSide + int(5.f * random.symmetric()), 0, kEvidenceSide - 1);
       const int row = clamp(seed / kEvidenceSide + int(5.f * random.symmetric()), 0, kEvidenceSide - 1);
-      if (best == seed || own.weight[row * kEvidenceSide + column] > own.weight[best]) best = row * kEvidenceSide + column;
+      if (best == seed || own.weight[row * kEvidenceSide + column] > own.weight[best])
+        best = row * kEvidenceSide + column;
     }
     return best;
   };

@@ -38,8 +38,10 @@ struct PatternSamples {
 template <class T>
 ELASTICMVS_INLINE PatternSamples samples_around(const Frame& frame, const Map<T>& nodes, int i, int j, int first,
                                                 float spread, float cells_per_node) {
-  const Words column = truncate(clamp<Lanes>(mul_add(pattern(0, first), spread, float(i) + 0.5f), 0.f, float(nodes.width - 1)));
-  const Words row = truncate(clamp<Lanes>(mul_add(pattern(1, first), spread, float(j) + 0.5f), 0.f, float(nodes.height - 1)));
+  const Words column =
+      truncate(clamp<Lanes>(mul_add(pattern(0, first), spread, float(i) + 0.5f), 0.f, float(nodes.width - 1)));
+  const Words row =
+      truncate(clamp<Lanes>(mul_add(pattern(1, first), spread, float(j) + 0.5f), 0.f, float(nodes.height - 1)));
   const Words u = truncate(lesser(to_float(column) * cells_per_node, Lanes(float(frame.colours.width - 1))));
   const Words v = truncate(lesser(to_float(row) * cells_per_node, Lanes(float(frame.colours.height - 1))));
   return {cell_index(column, row, nodes.width), cell_index(u, v, frame.colours.width),

@@ -118,7 +118,8 @@ struct Methods {
     job.shared = read.template array<const SharedPlane>(fit.attr("shared"), "shared");
     const nb::list earlier(fit.attr("earlier"));
     require(earlier.empty() || int(earlier.size()) == 1 + job.frame.sources.count, "earlier", "are not one per view");
-    if (!earlier.empty()) job.earlier = read.template matching_grid<const PlanePrior>(earlier[0], "earlier", job.priors);
+    if (!earlier.empty())
+      job.earlier = read.template matching_grid<const PlanePrior>(earlier[0], "earlier", job.priors);
     for (size_t view = 1; view < earlier.size(); ++view)
       job.source_priors[view - 1] = read.template grid<const PlanePrior>(earlier[view], "earlier");
     if (const nb::object tried = fit.attr("tried"); !tried.is_none())
@@ -147,10 +148,10 @@ struct Methods {
                            Object decisions) {
     Reader read(runner);
     const auto in = read.template grid<const Node>(nodes, "nodes");
-    launch(runner, JudgePixelsJob{extent_of(in), read.geometric_frame(frame),
-                                  read.model(model, kPixelCues, kPixelUnits, in), cell, in,
-                                  read.template matching_array<const Vec3>(factors, "factors", in),
-                                  read.template matching_array<Decision>(decisions, "decisions", in)});
+    launch(runner,
+           JudgePixelsJob{extent_of(in), read.geometric_frame(frame), read.model(model, kPixelCues, kPixelUnits, in),
+                          cell, in, read.template matching_array<const Vec3>(factors, "factors", in),
+                          read.template matching_array<Decision>(decisions, "decisions", in)});
   }
 
   static void track(Runner& runner, Object frame, Object matching, Object keypoints, Object offsets, Object points,

@@ -121,16 +121,20 @@ class Reader {
   template <class T>
   Map<T> evidence(nb::handle object, const Frame& views) {
     const Map<T> points = array<T>(object, "evidence");
-    require_same_size(points, Map<T>{nullptr, (1 + views.sources.count) * kEvidenceSide * kEvidenceSide, kEvidenceFields}, "evidence");
+    require_same_size(points,
+                      Map<T>{nullptr, (1 + views.sources.count) * kEvidenceSide * kEvidenceSide, kEvidenceFields},
+                      "evidence");
     return points;
   }
 
   // Its cues, if they are asked for, have `records` per cell of `like`.
   template <class Other>
   Model model(nb::handle object, int cues, int units, const Map<Other>& like, int records = 1) {
-    const auto weights = matching_array<const float>(object.attr("weights"), "model", Map<float>{nullptr, units, cues + units + 4});
+    const auto weights =
+        matching_array<const float>(object.attr("weights"), "model", Map<float>{nullptr, units, cues + units + 4});
     const nb::object wanted = object.attr("cues");
-    return {weights.data, wanted.is_none() ? nullptr : matching_array<float>(wanted, "cues", like, size_t(cues * records)).data};
+    return {weights.data,
+            wanted.is_none() ? nullptr : matching_array<float>(wanted, "cues", like, size_t(cues * records)).data};
   }
 
   NeighbourViews neighbours(nb::handle list) {

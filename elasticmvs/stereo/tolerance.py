@@ -12,7 +12,7 @@ from elasticmvs.native.structs import Grid, photometric_of
 from elasticmvs.stereo.selection import CONFIDENT, CoarseView
 
 SCATTERS = 5.0  # times the median difference between two views' matches of one point
-LIMITS = 0.003, 0.025
+LIMITS = 0.003, 0.015
 SAME_POINT = 0.05  # share of the depth
 SAMPLES = 1000  # about so many nodes
 

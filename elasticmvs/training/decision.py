@@ -34,8 +34,8 @@ log = logging.getLogger(__name__)
 
 WEIGHTS = "decision.safetensors"
 BATCH, LEARNING_RATE, WEIGHT_DECAY = 1024, 0.01, 0.05
-INVENTED = 5.0  # tolerances by which a point stands in free space
-INVENTED_WEIGHT, SKY_WEIGHT = 4.0, 20.0  # in the loss, of such a sample and of one in the sky
+INVENTED = 5.0  # errors by which a point stands in free space
+INVENTED_WEIGHT, SKY_WEIGHT = 2.0, 40.0  # in the loss, of such a sample and of one in the sky
 CUE_NOISE = 0.1  # standard deviations; real photos do not give quite the cues of generated ones
 
 

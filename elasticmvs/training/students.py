@@ -35,6 +35,7 @@ CONFIDENT = 0.3  # c_pho * c_geo of the teacher
 LEAST_FACING = 0.35  # cosine; errors are measured along the normal, but for surfaces that are seen more obliquely
 BACKGROUND = 15.0  # times the near depths; what lies farther is sky, and outside the student's range
 SAMPLES: dict[Kind, int] = {"plane": 700, "node": 500, "pixel": 2000}  # per view and pass
+STRICTNESS: dict[Kind, float] = {"plane": 0.5, "node": 0.5, "pixel": 1.0}  # tolerances; evidence must be precise
 VIEWS_PER_FINISHED = 4  # the last pass is the dearest, and its model the smallest
 WITHOUT_PARTS, FAST = 0.1, 0.1  # shares of the students
 
@@ -42,9 +43,7 @@ WITHOUT_PARTS, FAST = 0.1, 0.1  # shares of the students
 @dataclass(frozen=True, eq=False)
 class Samples:
     cues: Array  # (n, cues) float16
-    errors: (
-        Array  # (n,) float16: tolerances before the teacher's surface; infinite in the sky, and negative where unknown
-    )
+    errors: Array  # (n,) float16: before the teacher's surface, over the most that is right; infinite in the sky
 
     @staticmethod
     def joined(groups: Sequence["Samples"]) -> "Samples":
@@ -152,10 +151,8 @@ class Student:
         pixels = np.minimum(rows * judged.step, camera.height - 1), np.minimum(columns * judged.step, camera.width - 1)
         points, confident, w = teacher.points[pixels], is_confident(teacher)[pixels], w.ravel()[places]
         facing = np.maximum(np.abs(dot(unit_length(points), teacher.normals[pixels])), LEAST_FACING)
-        beyond = points[:, 2] > far
-        errors = np.where(
-            beyond, np.where(w > 0, np.inf, 0), ((w * points[:, 2] - 1) * facing / tolerance).clip(-99, 99)
-        )
+        beyond, allowed = points[:, 2] > far, tolerance * STRICTNESS[kind]
+        errors = np.where(beyond, np.where(w > 0, np.inf, 0), ((w * points[:, 2] - 1) * facing / allowed).clip(-99, 99))
         # What the teacher cannot match, no view confirms; but a plane may well hold it.
         known, errors = confident | (kind != "plane"), np.where(confident, errors, -99)
         found.append(
