@@ -39,7 +39,7 @@ def test_far_origin_costs_no_precision(scene, tmp_path):
 
 def test_what_a_run_holds(finished, rendered):
     cloud, record = read_cloud(finished), json.loads((finished / "run.json").read_text())
-    assert cloud.dtype.names == ("x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "confidence")
+    assert cloud.dtype.names == ("x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "confidence", "inferred")
     assert (record["format_version"], record["points"], record["views"]) == (2, len(cloud), 5)
     assert set(record["seconds"]) >= {"scene", "stereo", "fusion"}
     np.testing.assert_allclose(np.linalg.norm(columns(cloud, ("nx", "ny", "nz")), axis=1), 1, atol=1e-5)

@@ -40,7 +40,9 @@ ELASTICMVS_INLINE float tolerance_scale(const Frame& frame, float x, float y, fl
 // The plane with m . a = wa, m . b = wb and m . c = wc. A direction that lies in the plane has w = 0.
 ELASTICMVS_INLINE Vec3 plane_through(Vec3 a, float wa, Vec3 b, float wb, Vec3 c, float wc) {
   const Vec3 bc = cross(b, c);
-  return (bc * wa + cross(c, a) * wb + cross(a, b) * wc) * (1.f / dot(a, bc));
+  const float volume = dot(a, bc);
+  if (fabsf(volume) < 1e-5f * length(c)) return {};  // they lie on a line
+  return (bc * wa + cross(c, a) * wb + cross(a, b) * wc) * (1.f / volume);
 }
 
 ELASTICMVS_INLINE Vec3 plane_through(const Points& points, int a, int b, int c) {

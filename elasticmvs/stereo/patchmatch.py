@@ -73,6 +73,7 @@ def patchmatch_pass(
     view_pass = ViewPass(frame, camera, stage, reference.planes, options, np.random.SeedSequence(seed), backend)
     if reference.depth_prior is not None:
         view_pass.nodes = with_depth_prior(view_pass.nodes, reference.depth_prior, camera, frame, backend)
+        view_pass.iterate(0, perturbs=False)  # a rough prior would lose to a lucky guess, so it is refined first
     if reference.plane_prior and not stage.fits_prior:
         view_pass.take_prior(reference.plane_prior)
     for iteration in range(stage.iterations):

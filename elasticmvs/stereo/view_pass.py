@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -95,7 +96,7 @@ class ViewPass:
 
         models.run("node", self.camera, self.frame.tolerance, nodes, launch)
 
-    def iterate(self, iteration: int, origins: DeviceArray | None = None) -> None:
+    def iterate(self, iteration: int, origins: DeviceArray | None = None, perturbs: bool = True) -> None:
         """Propagates and perturbs in red-black order, and refines the planes."""
         stage, kernels = self.stage, self.backend.kernels
         measurements = None if stage.edges_only else self.grid(stage.node_step, 4)
@@ -103,7 +104,8 @@ class ViewPass:
         assert self.options.sure_from is not None
         sure_from = self.options.sure_from if stage.geometric else 1.0
         sweep = Sweep(self.next_seed(), reach, sure_from, stage.edges_only, measurements, self.priors, origins)
-        kernels.sweep(self.frame, matching_for(self.options, stage), sweep, self.nodes)
+        options = self.options if perturbs else replace(self.options, perturbed=0)
+        kernels.sweep(self.frame, matching_for(options, stage), sweep, self.nodes)
         if measurements:
             kernels.refine_planes(self.frame, sweep, self.nodes)
 

@@ -92,6 +92,15 @@ def add_shelves(layout: Layout, place: Any, degrees: float) -> None:
             layout.group("object", place, degrees)(Box, (along, 0, level * gap + half[2]), half, layout.tilt(12))
 
 
+def add_column_or_ball(layout: Layout, place: Any, degrees: float) -> None:
+    radius = layout.random.uniform(0.2, 0.55)
+    add = layout.group("wall" if layout.random.random() < 0.6 else "furniture", place, degrees)
+    if layout.random.random() < 0.6:
+        add(Cylinder, (0, 0, 0), (radius, radius, layout.random.uniform(0.5, 4)))
+    else:
+        add(Ellipsoid, (0, 0, radius), radius * layout.random.uniform(0.8, 1.3, 3))
+
+
 def add_tree(layout: Layout, place: Any, degrees: float) -> None:
     random = layout.random
     height, stem, crown = random.uniform([2, 0.03, 0.4], [6, 0.2, 1.2])

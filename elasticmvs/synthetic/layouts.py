@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elasticmvs.synthetic.furniture import FURNITURE, add_object, add_tree
+from elasticmvs.synthetic.furniture import FURNITURE, add_column_or_ball, add_object, add_tree
 from elasticmvs.synthetic.layout import Layout, triple
 from elasticmvs.synthetic.shapes import Box, Cylinder, Dome, rotation
 
@@ -94,6 +94,8 @@ def corner(random: np.random.Generator) -> Layout:
     )
     for _ in range(random.integers(3)):
         FURNITURE[random.integers(len(FURNITURE))](layout, np.array([random.uniform(-1.2, 1.2), y - 0.25, 0]), 0)
+    if random.random() < 0.7:
+        add_column_or_ball(layout, random.uniform([-0.5, 0.2, 0], [0.5, y, 0]), 0)
     for _ in range(random.integers(1, 5)):
         add_object(layout, random.uniform([-0.7, -0.4, 0], [0.7, y, 0]), random.uniform(0.05, 0.18))
     layout.eye = triple(random.uniform([-0.6, -1.8, 0.3], [0.6, -1, 1.6]))

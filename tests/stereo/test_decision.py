@@ -38,9 +38,10 @@ def test_every_cue_is_finite_and_varies(tmp_path):
     def observe(kind, camera, tolerance, judged, cues):
         found[kind].append(cues.reshape(-1, CUES[kind])[np.isfinite(judged.values).ravel()])
 
-    write_test_scene(tmp_path, UNSEEN[0], 200, 4)
-    stereo = stereo_of(tmp_path, by_colour, observer=observe)
-    stereo.scheduler.values(stereo.depth_maps())
+    for seed in UNSEEN[:3]:
+        write_test_scene(tmp_path / str(seed), seed, 200, 4)
+        stereo = stereo_of(tmp_path / str(seed), by_colour, observer=observe)
+        stereo.scheduler.values(stereo.depth_maps())
     for cues in map(np.concatenate, found.values()):
         assert np.abs(cues).max() < 12  # NaN and infinity are clamped to that
         assert cues.std(0).all()
@@ -63,7 +64,7 @@ def test_the_probability_is_the_share_of_right_depths(tmp_path):
 def test_the_cloud_holds_the_probability_and_the_maps_keep_the_papers_product(finished):
     run = open_run(finished)
     assert run.cloud.confidence.min() >= FusionOptions().min_probability - 1 / 255
-    assert np.isin(run.cloud.confidence, np.arange(256) / np.float32(255)).all()
+    assert np.isin(run.cloud.confidence, np.concatenate([maps.probability for maps in run.maps])).all()
     np.testing.assert_allclose(run.maps[0].factors.prod(-1), run.maps[0].confidence, atol=0.01)
 
 
