@@ -19,7 +19,7 @@ from helpers import (
     wall,
 )
 
-from elasticmvs import Options, reconstruct
+from elasticmvs import Options, open_run, reconstruct
 from elasticmvs.run.graph import Stage
 from elasticmvs.stereo.patchmatch import patchmatch_pass
 from elasticmvs.synthetic.materials import Material
@@ -99,7 +99,7 @@ def test_far_candidates_come_from_within_the_part_radius(plain_wall, backend, ra
     assert np.mean(np.hypot(x - 2 * cols, y - 2 * rows) > 30) > 0.2
 
 
-def test_texture_that_shows_only_at_a_coarse_level_is_kept_with_parts(tmp_path):
+def test_texture_that_shows_only_at_a_coarse_level_is_kept(tmp_path):
     """The wall is curved, so that no plane of a part can stand in for the match."""
     faint = Material((0.5, 0.5, 0.5), 0.025, 4 * PIXEL, glows=True)
     world, random = World([(Sphere((0, 4, 0), (4,) * 3), faint)], lamp=(-1, -4, 2)), np.random.default_rng(0)
@@ -108,6 +108,6 @@ def test_texture_that_shows_only_at_a_coarse_level_is_kept_with_parts(tmp_path):
     shares = []
     for embed in (None, red_is_another_part):
         reconstruct(tmp_path, tmp_path / "run", Options(parts="off"), embed=embed)
-        shares.append(np.mean(read_pfm(tmp_path / "run/confidence/00000000.pfm") > 0.3))
-    assert shares[0] < 0.1 and shares[1] > 0.6
+        shares.append(np.mean(open_run(tmp_path / "run").maps[0].probability > 0.5))
+    assert min(shares) > 0.6
     assert np.mean(distance_to(world, columns(read_cloud(tmp_path / "run"))) < 2 * PIXEL) > 0.95
