@@ -21,7 +21,7 @@ NOISE = np.random.default_rng(0).random((40, 40, 3), np.float32)
 PICTURE, DISTANCES = (255 * NOISE).astype(np.uint8), NOISE[..., 0].ravel()
 WRITERS = {
     "a.jpg": lambda path: write_image(path, PICTURE),
-    "a.npz": LabelledView(PICTURE[None], NOISE, NOISE, NOISE).write,
+    "a.npz": LabelledView(PICTURE[None], NOISE, NOISE, NOISE, np.eye(3), np.eye(4)).write,
     "a.safetensors": lambda path: write_tensors(path, {"a": NOISE}, "a-1"),
     "a.ply": lambda path: write_error_cloud(path, NOISE.reshape(-1, 3), DISTANCES, 0.1),
     "a_cam.txt": lambda path: write_cam_file(path, cameras()[1], (1.0, 2.0)),

@@ -64,12 +64,12 @@ ELASTICMVS_INLINE FitCues tally(const Points& points, Vec3 m) {
   return {totals[0], totals[1], totals[2]};
 }
 
-// RANSAC's best trial. A NaN never wins.
+// RANSAC's best trial. A NaN never wins, and a near tie goes to the first, so that rounding does not decide it.
 struct Best {
   Vec3 m{};
   float score = 0.f;
   ELASTICMVS_INLINE void offer(Vec3 trial, float trial_score) {
-    if (trial_score > score) m = trial, score = trial_score;
+    if (trial_score > 1.001f * score) m = trial, score = trial_score;
   }
 };
 

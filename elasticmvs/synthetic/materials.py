@@ -67,10 +67,9 @@ class Material:
         return albedo
 
     def second_share(self, points: Array, scaled: Array) -> Array:
-        share: Array
         if self.pattern == "sky":
             up = points[:, 2] / length(points)
-            share = np.minimum(np.exp(-np.abs(up) / self.haze) + self.contrast * octaves(scaled).clip(0), 1)
+            share: Array = np.minimum(np.exp(-np.abs(up) / self.haze) + self.contrast * octaves(scaled).clip(0), 1)
             return share
         if self.pattern == "tiles":
             to_joint = np.abs((scaled / self.tile + 0.37) % 1 - 0.5).min(1) * self.tile
@@ -79,4 +78,5 @@ class Material:
             share = np.floor(scaled / 5 + 0.37).sum(1) % 2
         else:
             share = (octaves(scaled) * 6).clip(0, 1)
-        return share * self.contrast
+        share = share * self.contrast
+        return share

@@ -42,9 +42,9 @@ def test_every_cue_is_finite_and_varies(tmp_path):
         write_test_scene(tmp_path / str(seed), seed, 200, 4)
         stereo = stereo_of(tmp_path / str(seed), by_colour, observer=observe)
         stereo.scheduler.values(stereo.depth_maps())
-    for cues in map(np.concatenate, found.values()):
+    for kind, cues in zip(KINDS, map(np.concatenate, found.values()), strict=True):
         assert np.abs(cues).max() < 12  # NaN and infinity are clamped to that
-        assert cues.std(0).all()
+        assert np.count_nonzero(cues.std(0) == 0) == (kind != "pixel")  # no source has taken its prior before that
 
 
 def test_the_probability_is_the_share_of_right_depths(tmp_path):
