@@ -32,7 +32,7 @@ ELASTICMVS_INLINE void add_region_cues(PlaneCues& cues, const Region& region, Ve
   cues.rim = supports(tally(points.slice(kRays, kRays), m), 6.f);
   cues.inside_near = supports(tally(near.slice(0, kRays), m), 2.f),
   cues.rim_near = supports(tally(near.slice(kRays, kRays), m), 3.f);
-  Lanes on = 1e-3f, exact = 0.f, along_x = 0.f, along_y = 0.f;
+  Lanes on = 0.f, exact = 0.f, along_x = 0.f, along_y = 0.f;
   for (int k = 0; k < points.count; k += kLanes) {
     const Lanes error = points.errors(k, m), weight = load(points.weight + k) * closeness(error);
     on = on + weight, exact = mul_add(load(points.weight + k), closeness(error * 4.f), exact);
@@ -41,6 +41,7 @@ ELASTICMVS_INLINE void add_region_cues(PlaneCues& cues, const Region& region, Ve
   }
   float t[4];
   sum_each(on, exact, along_x, along_y, t);
+  t[0] += 8e-3f;
   cues.exact = t[1] / t[0], cues.one_sided = sqrtf(square(t[2]) + square(t[3])) / t[0];
 }
 
