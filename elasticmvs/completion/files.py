@@ -32,7 +32,7 @@ def seen_through(points: Array, run: Path, clearance: float) -> Array:
         if not (seen := np.flatnonzero(view.camera.sees(points))).size:
             continue
         # The nearest depth around each pixel, so that a point on a silhouette is safe.
-        known = maps.depth(index) * (maps.confidence(index) >= CONFIDENT)
+        known = maps.depth(index) * (maps.probability(index) >= CONFIDENT)
         nearest = cv2.erode(np.where(known > 0, known, np.float32(np.inf)), np.ones((5, 5), np.uint8))
         pixels, depth = view.camera.project(points[seen])
         x, y = np.rint(pixels).clip(0, [view.camera.width - 1, view.camera.height - 1]).astype(int).T

@@ -69,7 +69,7 @@ def test_what_cannot_be_completed(tmp_path, capsys, points, normals, cause):
 
 
 def test_a_reconstructed_corner_of_a_room_is_refused(tmp_path, capsys):
-    write_test_scene(tmp_path / "scene", 9102, 320, 5)
+    write_test_scene(tmp_path / "scene", 9108, 320, 5)
     assert command("reconstruct", tmp_path / "scene", "--out", tmp_path / "run") == 0
     assert command("complete", tmp_path / "run", "--out", tmp_path / "b.ply") == 1
     assert "from inside, as a room" in capsys.readouterr().err
@@ -93,8 +93,10 @@ def test_free_space(finished):
 def test_a_run_with_a_crop_box(finished, tmp_path):
     assert command("complete", finished, "--crop", *[-0.6] * 3, *[0.6] * 3, "--out", tmp_path / "fused.ply") == 0
     cloud = read_cloud(tmp_path)
-    added = columns(cloud[cloud["inferred"] == 1])
-    assert np.sum(cloud["inferred"] == 0) == np.sum(np.abs(columns(read_cloud(finished))).max(1) <= 0.6)
+    before, is_added = read_cloud(finished), cloud["confidence"] == 0
+    added = columns(cloud[is_added])
+    np.testing.assert_array_equal(cloud[~is_added], before[np.abs(columns(before)).max(1) <= 0.6])
+    assert cloud["inferred"][is_added].all()
     assert len(added) > 300 and np.median(np.abs(np.linalg.norm(added, axis=1) - 0.5)) < 0.1
 
 
