@@ -71,4 +71,6 @@ def plain_vertices(vertices: Array, with_confidence: bool) -> Array:
     groups: dict[tuple[str, ...], Array] = {XYZ: positions, NORMAL: normals, RGB: colours_of(vertices)}
     if with_confidence and (confidence := confidence_of(vertices)) is not None:
         groups[("confidence",)] = confidence
+    if with_confidence and has(vertices, "inferred"):
+        groups[("inferred",)] = columns(vertices, ["inferred"], np.uint8)
     return vertices_from(groups)
