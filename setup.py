@@ -31,11 +31,13 @@ if sys.platform == "darwin" and str(sysconfig.get_config_var("MACOSX_DEPLOYMENT_
     os.environ.setdefault("MACOSX_DEPLOYMENT_TARGET", "11.0")
 
 if WINDOWS:
-    FLAGS, AVX2 = ["/std:c++17", "/O2", "/EHsc"], ["/arch:AVX2"]
+    FLAGS = ["/std:c++17", "/O2", "/EHsc"]
+    TARGET_FLAGS = {"target_avx2": ["/arch:AVX2"], "target_avx512": ["/arch:AVX512"]}
 else:
     FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing", "-pthread"]
     FLAGS += ["-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
-    AVX2 = ["-mavx2", "-mfma"]
+    AVX512 = ["-mfma", *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl"))]
+    TARGET_FLAGS = {"target_avx2": ["-mavx2", "-mfma"], "target_avx512": AVX512}
     if sanitizers := os.environ.get("ELASTICMVS_SANITIZE"):
         FLAGS += [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", "-O1", "-g1"]
 
@@ -132,13 +134,13 @@ class BuildNative(build_ext):  # type: ignore[misc]
             output_dir=str(folder),
             macros=extension.define_macros,
             include_dirs=[nanobind.include_dir(), str(NANOBIND.parent / "ext/robin_map/include")],
-            extra_postargs=FLAGS + (AVX2 if source.endswith("avx2.cpp") else []),
+            extra_postargs=FLAGS + TARGET_FLAGS.get(Path(source).stem, []),
         )
         return objects[0]
 
 
 def extensions() -> list[Extension]:
-    targets = ["portable", "avx2"] if X86 else ["portable"]
+    targets = ["portable", "avx2", "avx512"] if X86 else ["portable"]
     cpu = Extension(
         "elasticmvs.native._cpu",
         ["cuda_ext/cpu/module.cpp", *(f"cuda_ext/cpu/target_{target}.cpp" for target in targets)],

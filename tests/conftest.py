@@ -30,7 +30,7 @@ def make_backend(name):
     return cpu_backend(2, name)
 
 
-@pytest.fixture(scope="session", params=["portable", "avx2", "cuda-on-host", "cuda"])
+@pytest.fixture(scope="session", params=["portable", "avx2", "avx512", "cuda-on-host", "cuda"])
 def backend(request):
     """Every build of the kernels. `cuda-on-host` is nvcc's; see tools/host_emulation.py."""
     return make_backend(request.param)

@@ -23,6 +23,13 @@
 #define ELASTICMVS_FUNCTION inline
 #endif
 
+// Unrolled, a loop over a window's samples would take more registers than a GPU thread should have.
+#ifdef __CUDA_ARCH__
+#define ELASTICMVS_ROLLED _Pragma("unroll 1")
+#else
+#define ELASTICMVS_ROLLED
+#endif
+
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 // Like the x86 instructions, these return b when a is NaN, so clamp() never lets a NaN through.
@@ -45,6 +52,9 @@ template <class T>
 ELASTICMVS_INLINE T square(T value) {
   return value * value;
 }
+
+ELASTICMVS_INLINE float magnitude(float value) { return fabsf(value); }
+ELASTICMVS_INLINE float root(float value) { return sqrtf(value); }
 
 template <class T>
 ELASTICMVS_INLINE T& at(const Map<T>& map, int i, int j) {
@@ -117,7 +127,8 @@ ELASTICMVS_INLINE void keep_in_memory([[maybe_unused]] int32_t (&indices)[kCount
 class Random {
  public:
   ELASTICMVS_INLINE Random(uint32_t seed, int i, int j) : counter_(mix(mix(seed + uint32_t(j)) ^ uint32_t(i))) {}
-  ELASTICMVS_INLINE float unit() { return float(mix(counter_ += 0x9e3779b9u) >> 8) * (1.f / 16777216.f); }
+  ELASTICMVS_INLINE uint32_t bits() { return mix(counter_ += 0x9e3779b9u); }
+  ELASTICMVS_INLINE float unit() { return float(bits() >> 8) * (1.f / 16777216.f); }
   ELASTICMVS_INLINE float symmetric() { return 2.f * unit() - 1.f; }
 
  private:

@@ -5,6 +5,7 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
+constexpr float kPoorMatch = 0.3f;  // c_pho under which a faint window is plain
 constexpr float kGoodMatch = 0.5f;  // c_pho from which a match is as precise as the planar prior
 
 // c_pho = (NCC - ramp) / (1 - ramp) * exp(-kOffCentreFalloff offset^2) * information / (information + kHalfInformation)
@@ -33,51 +34,57 @@ ELASTICMVS_INLINE float photometric_confidence(const ViewCosts& views, const Win
 }
 
 // c_geo = mean of exp(-e^2 / (2 sigma^2)) over the two sources of least forward-backward reprojection error e.
-ELASTICMVS_INLINE float geometric_confidence(const Sources& sources, ImagePoint<float> point, float sigma) {
-  constexpr float kFar = 1e6f;
-  const ImagePoint<Lanes> here{point.x, point.y, point.w};
-  PerSource each;
-  for (int first = 0; first < sources.count; first += kLanes) {
-    const Link<Lanes> link = links_from(sources, first);
+template <class T>
+ELASTICMVS_INLINE T geometric_confidence(const Sources& sources, T least, T second, float sigma) {
+  const float scale = 0.5f / square(sigma);
+  return (falloff(square(least) * scale) + falloff(square(sources.count > 1 ? second : least) * scale)) * 0.5f;
+}
+
+// c_smo = exp(-mean(1 - cos a) / sigma^2), for the angles a to the normals on each side. `cosine_to` takes the signs of
+// a side's two offsets.
+template <class T, class CosineTo>
+ELASTICMVS_INLINE T smoothness_confidence(CosineTo cosine_to, float sigma) {
+  const T bend = T(4.f) - cosine_to(1, 0) - cosine_to(-1, 0) - cosine_to(0, 1) - cosine_to(0, -1);
+  return falloff(greater(bend, T(0.f)) * (0.25f / square(sigma)));
+}
+
+// The twin of normal_of, for a span.
+struct SpanNormals {
+  Lanes x, y, z;
+
+  ELASTICMVS_INLINE SpanNormals(const SpanNodes& nodes, const Pinhole& camera)
+      : x(nodes.slope_x * camera.fx),
+        y(nodes.slope_y * camera.fy),
+        z(nodes.w - nodes.slope_x * (nodes.x - camera.cx) - nodes.slope_y * (nodes.y - camera.cy)) {
+    const Lanes scale = Lanes(-1.f) / root(x * x + y * y + z * z);
+    x = x * scale, y = y * scale, z = z * scale;
+  }
+};
+
+ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int span_index, int j) {
+  constexpr int kDistance = 2;  // nodes, to the normals of c_smo
+  const Frame& frame = job.frame;
+  const Span span(span_index, j, job.nodes.width);
+  const SpanNodes nodes(job.nodes, span);
+  const SpanNormals normals(nodes, frame.camera);
+  const ImagePoint<Lanes> here{nodes.x, nodes.y, nodes.w};
+  Lanes least = kUnseenError, second = kUnseenError;
+  for (int s = 0; s < frame.sources.count; ++s) {
+    const OneSource source{frame.sources, s};
+    const Link<Lanes> link = link_of(source);
     const ImagePoint<Lanes> there = transfer_point(link.there, here);
-    const Lanes error = lesser(reprojection_error(sources, first, link, here, there), Lanes(kFar));
-    store(each + first, if_less(0.f, is_in_view(sources, first, there), error, kFar));
+    const Lanes error = if_less(0.f, is_in_view(source, there),
+                                lesser(reprojection_error(source, link, here, there), Lanes(kUnseenError)), kUnseenError);
+    second = lesser(greater(error, least), second), least = lesser(error, least);
   }
-  const Smallest<2> errors(kFar, each, sources.count);
-  const int count = lesser(2, sources.count);
-  float total = 0;
-  for (int k = 0; k < count; ++k) total += falloff(0.5f * square(errors.values[k] / sigma));
-  return total / float(count);
-}
-
-// c_smo = exp(-mean(1 - cos a) / sigma^2), for the angles a to the normals of the nodes `distance` away on each side.
-template <class NormalAt>
-ELASTICMVS_INLINE float smoothness_confidence(Vec3 normal, NormalAt normal_at, Extent grid, int i, int j, int distance,
-                                              float sigma) {
-  float bend = 0;
-  for (int k = 0; k < 4; ++k) {
-    const int offset = k & 1 ? -distance : distance;
-    const int column = clamp(i + (k & 2 ? 0 : offset), 0, grid.width - 1);
-    const int row = clamp(j + (k & 2 ? offset : 0), 0, grid.height - 1);
-    bend += 1.f - dot(normal, normal_at(column, row));
-  }
-  return falloff(greater(0.25f * bend, 0.f) / square(sigma));
-}
-
-ELASTICMVS_FUNCTION void run(const SurfaceJob& job, int i, int j) {
-  const Plane plane = at(job.nodes, i, j).plane;
-  at(job.depth, i, j) = 1.f / plane.w;
-  at(job.normals, i, j) = normal_of(plane, job.camera, float(i) * job.nodes.step, float(j) * job.nodes.step);
-}
-
-ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int i, int j) {
-  const Node& node = at(job.nodes, i, j);
-  const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
-  const auto normal_at = [&](int column, int row) { return at(job.normals, column, row); };
-  at(job.factors, i, j) = {
-      is_masked(nearest(job.frame.colours, x, y)) ? 0.f : share_of(node.photometric),
-      geometric_confidence(job.frame.sources, {x, y, node.plane.w}, job.matching.reprojection_sigma),
-      smoothness_confidence(normal_at(i, j), normal_at, job.extent, i, j, 2, job.matching.normal_sigma)};
+  const auto cosine_to = [&](int di, int dj) {
+    const SpanNormals other(SpanNodes(job.nodes, span, kDistance * di, kDistance * dj), frame.camera);
+    return normals.x * other.x + normals.y * other.y + normals.z * other.z;
+  };
+  span.write(job.depth, Lanes(1.f) / nodes.w), span.write(job.normals, normals.x, normals.y, normals.z);
+  span.write(job.factors, share_in<0>(nodes.shares) * is_unmasked(frame, nodes.x, nodes.y),
+             geometric_confidence(frame.sources, least, second, job.matching.reprojection_sigma),
+             smoothness_confidence<Lanes>(cosine_to, job.matching.normal_sigma));
 }
 
 ELASTICMVS_FUNCTION void run(const EvaluatePlanesJob& job, int i, int j) {
@@ -86,7 +93,7 @@ ELASTICMVS_FUNCTION void run(const EvaluatePlanesJob& job, int i, int j) {
   Node& node = at(job.nodes, i, j);
   const int count = job.frame.sources.count;
   reference_window(window, job.frame, job.matching, float(i) * job.nodes.step, float(j) * job.nodes.step, node.plane.w);
-  evaluate_hypothesis(views, window, job.frame, job.matching, node.plane, INFINITY, count);
+  evaluate_hypothesis(views, window, job.frame, job.matching, node.plane);
   const float cells_per_w = typical_parallax(job.frame, window.x, window.y, node.plane.w) * job.frame.texels.per_step;
   const float information = measure(views, window, job.frame, 0.f).information;
   node.photometric = byte_of(photometric_confidence(views, window, job.frame, information, cells_per_w));

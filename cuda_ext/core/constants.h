@@ -8,6 +8,7 @@ namespace elasticmvs {
 // Layout.
 constexpr int kMaxSources = 16;       // keeps a job under CUDA's 4 KB of kernel arguments
 constexpr int kMaxHypotheses = 16;    // each of K_p and K_r
+constexpr int kMaxChannels = 128;    // of a convolution's input
 constexpr int kTexelsPerGrey = 128;   // 15 bits keep the faint texture that averaging uncovers
 constexpr int kFullShare = 255;       // a node's byte for a share of 1
 constexpr int kEvidenceSide = 16;     // blocks along each side of a view, of which each gives the shared planes a point

@@ -5,11 +5,12 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr int kTilePixels = kLanes == 8 ? 6 : 3;  // as many as the registers hold
+constexpr int kTilePixels = kLanes == 16 ? 8 : kLanes == 8 ? 6 : 3;  // as many as the registers hold
 
-// kChannels outputs from `first_channel` on. A tile that touches no border reads without checks.
-template <int kChannels, bool kInterior>
-ELASTICMVS_INLINE void convolve_tile(const ConvolveJob& job, int first_pixel, int row, int first_channel) {
+// kChannels outputs from `first_channel` on. Pixels outside the input read `zeros`.
+template <int kChannels>
+ELASTICMVS_INLINE void convolve_tile(const ConvolveJob& job, int first_pixel, int row, int first_channel,
+                                     const float* zeros) {
   constexpr int kVectors = kChannels / kLanes;
   const int shift = job.skip ? 1 : 0, pad = job.kernel / 2;
   const float* weights = job.weights + first_channel;
@@ -18,44 +19,48 @@ ELASTICMVS_INLINE void convolve_tile(const ConvolveJob& job, int first_pixel, in
     for (int p = 0; p < kTilePixels; ++p)
       sums[p][n] = load(weights + job.kernel * job.kernel * job.inputs * job.outputs + n * kLanes);
 
-  for (int tap = 0; tap < job.kernel * job.kernel; ++tap) {
-    const int j = (row * job.stride >> shift) + tap / job.kernel - pad;
+  for (int down = 0; down < job.kernel; ++down) {
+    const int j = (row * job.stride >> shift) + down - pad;
     if (j < 0 || j >= job.input.height) continue;
-    const float* pixels[kTilePixels];
-    bool inside[kTilePixels];
-    for (int p = 0; p < kTilePixels; ++p) {
-      const int i = ((first_pixel + p) * job.stride >> shift) + tap % job.kernel - pad;
-      inside[p] = kInterior || (i >= 0 && i < job.input.width);
-      pixels[p] = job.input.data + size_t(j * job.input.width + (inside[p] ? i : 0)) * job.inputs;
-    }
-    const float* weight = weights + tap * job.inputs * job.outputs;
-    for (int channel = 0; channel < job.inputs; ++channel, weight += job.outputs)
+    const float* line = job.input.data + size_t(j * job.input.width) * job.inputs;
+    for (int across = 0; across < job.kernel; ++across) {
+      const float* pixels[kTilePixels];
       for (int p = 0; p < kTilePixels; ++p) {
-        const Lanes value = inside[p] ? pixels[p][channel] : 0.f;
-        for (int n = 0; n < kVectors; ++n) sums[p][n] = mul_add(value, load(weight + n * kLanes), sums[p][n]);
+        const int i = ((first_pixel + p) * job.stride >> shift) + across - pad;
+        pixels[p] = unsigned(i) < unsigned(job.input.width) ? line + i * job.inputs : zeros;
       }
+      const float* weight = weights + (down * job.kernel + across) * job.inputs * job.outputs;
+      for (int channel = 0; channel < job.inputs; ++channel, weight += job.outputs)
+        for (int p = 0; p < kTilePixels; ++p)
+          for (int n = 0; n < kVectors; ++n)
+            sums[p][n] = mul_add(pixels[p][channel], load(weight + n * kLanes), sums[p][n]);
+    }
   }
 
   for (int p = 0; p < kTilePixels; ++p)
     for (int n = 0; n < kVectors; ++n) {
-      if (!kInterior && first_pixel + p >= job.output.width) continue;
+      if (first_pixel + p >= job.output.width) continue;
       const size_t offset = size_t(row * job.output.width + first_pixel + p) * job.outputs + first_channel + n * kLanes;
       const Lanes value = job.skip ? sums[p][n] + load(job.skip + offset) : sums[p][n];
       store(job.output.data + offset, job.relu ? greater(value, Lanes(0.f)) : value);
     }
 }
 
-template <bool kInterior>
-ELASTICMVS_FUNCTION void convolve_channels(const ConvolveJob& job, int first_pixel, int row) {
-  int channel = 0;
-  for (; channel + 16 <= job.outputs; channel += 16) convolve_tile<16, kInterior>(job, first_pixel, row, channel);
-  if (channel < job.outputs) convolve_tile<8, kInterior>(job, first_pixel, row, channel);
-}
+#ifdef __CUDACC__
+static __device__ const float kDeviceZeros[kMaxChannels] = {};
+#endif
+static const float kHostZeros[kMaxChannels] = {};
 
 ELASTICMVS_FUNCTION void run(const ConvolveJob& job, int tile, int row) {
-  const int first = tile * kTilePixels;
-  if (first > 0 && first + kTilePixels < job.output.width) return convolve_channels<true>(job, first, row);
-  convolve_channels<false>(job, first, row);
+#ifdef __CUDA_ARCH__
+  const float* zeros = kDeviceZeros;
+#else
+  const float* zeros = kHostZeros;
+#endif
+  int channel = 0;
+  if constexpr (kLanes == 16)
+    for (; channel + 32 <= job.outputs; channel += 32) convolve_tile<32>(job, tile * kTilePixels, row, channel, zeros);
+  for (; channel < job.outputs; channel += 16) convolve_tile<16>(job, tile * kTilePixels, row, channel, zeros);
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

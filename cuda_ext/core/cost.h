@@ -15,6 +15,7 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 constexpr int kBestViews = 2;                   // sources whose costs are averaged
 constexpr float kMaxViewCost = 1.f;             // 1 - NCC; a bad match and no match cost the same
 constexpr float kMaxReprojectionError = 3.f;    // cells; truncates the geometric term
+constexpr float kUnseenError = 1e6f;  // pixels
 constexpr float kStepGain = 1.2f;               // factor; noise in the gradients makes the Gauss-Newton step too short
 constexpr float kMismatchGeometricGain = 12.f;  // relative growth of the geometric weight at a scale_mismatch of 1
 
@@ -46,85 +47,110 @@ struct alignas(64) ViewCosts {
   float correlation[kMaxSources];   // NCC with no noise in the numerator: 0 between two plain windows
   float drift[kMaxSources];         // see Moments
   float direction[2][kMaxSources];  // how the match moves in the reference, in pixels per unit of w
+  float error[kMaxSources];         // e_s in pixels; only where the sources have nodes
   Plane plane;
   float total;  // the aggregated cost; occluded views are not among the best
 };
 
+// A window's plane as a source sees it.
+struct Projection {
+  Lanes cost;   // the geometric term, or kUnseenCost
+  Lanes error;  // see ViewCosts
+  Parallax<Lanes> direction;
+};
+
+// Also fills in the homographies, from place `first` on.
+template <class Source>
+ELASTICMVS_INLINE Projection project(Homographies& homographies, int first, const Source& source, const Window& window,
+                                     const Frame& frame, const Matching& matching, Lanes w, Lanes slope_x,
+                                     Lanes slope_y) {
+  const ImagePoint<Lanes> here{window.x, window.y, w};
+  const Link<Lanes> link = link_of(source);
+  for (int r = 0; r < 3; ++r) {
+    const Lanes* row = link.there.row[r];
+    const float scale = r == 2 ? frame.texels.step : 1.f;
+    store(homographies[r][0] + first, mul_add(row[3], slope_x, row[0]) * scale);
+    store(homographies[r][1] + first, mul_add(row[3], slope_y, row[1]) * scale);
+    store(homographies[r][2] + first, apply(row, here) * scale);
+  }
+  const ImagePoint<Lanes> there = transfer_point(link.there, here);
+  const Lanes facing = facing_of(link, here, slope_x, slope_y), in_view = is_in_view(source, there);
+  const Lanes seen = if_less(1.f / kMaxForeshortening, facing, in_view, 0.f);
+  const Parallax<Lanes> parallax = parallax_at(link, here);
+  const Lanes stretch = if_less(0.f, seen, Lanes(1.f) / facing, 0.f);
+  const Lanes error = frame.sources.nodes[0].data ? reprojection_error(source, link, here, there) : 0.f;
+  const Lanes cost = lesser(error * frame.texels.per_step, Lanes(kMaxReprojectionError)) *
+                     (matching.geometric_weight * (1.f + kMismatchGeometricGain * window.scale_mismatch));
+  return {if_less(0.f, seen, cost, kUnseenCost),
+          if_less(0.f, in_view, lesser(error, Lanes(kUnseenError)), kUnseenError),
+          {parallax.x * stretch, parallax.y * stretch}};
+}
+
 // Fills in the homographies and directions, and starts each cost at its geometric term.
 ELASTICMVS_INLINE void prepare_homographies(ViewCosts& views, Homographies& homographies, const Window& window,
                                             const Frame& frame, const Matching& matching) {
-  const Sources& sources = frame.sources;
   const Plane plane = views.plane;
-  const ImagePoint<Lanes> here{window.x, window.y, plane.w};
-  for (int first = 0; first < sources.count; first += kLanes) {
-    const Link<Lanes> link = links_from(sources, first);
-    for (int r = 0; r < 3; ++r) {
-      const Lanes* row = link.there.row[r];
-      const float scale = r == 2 ? frame.texels.step : 1.f;
-      store(homographies[r][0] + first, mul_add(row[3], plane.slope_x, row[0]) * scale);
-      store(homographies[r][1] + first, mul_add(row[3], plane.slope_y, row[1]) * scale);
-      store(homographies[r][2] + first, apply(row, here) * scale);
-    }
-    const ImagePoint<Lanes> there = transfer_point(link.there, here);
-    const Lanes facing = facing_of(link, here, Lanes(plane.slope_x), Lanes(plane.slope_y));
-    const Lanes seen = if_less(1.f / kMaxForeshortening, facing, is_in_view(sources, first, there), 0.f);
-    const Parallax<Lanes> parallax = parallax_at(link, here);
-    const Lanes stretch = if_less(0.f, seen, Lanes(1.f) / facing, 0.f);
-    store(views.direction[0] + first, parallax.x * stretch), store(views.direction[1] + first, parallax.y * stretch);
-    Lanes cost = 0.f;
-    if (sources.nodes[0].data) {
-      const Lanes cells = reprojection_error(sources, first, link, here, there) * (1.f / frame.texels.step);
-      cost = lesser(cells, Lanes(kMaxReprojectionError)) *
-             (matching.geometric_weight * (1.f + kMismatchGeometricGain * window.scale_mismatch));
-    }
-    store(views.cost + first, if_less(0.f, seen, cost, kUnseenCost));
+  for (int first = 0; first < frame.sources.count; first += kLanes) {
+    const Projection seen = project(homographies, first, EachSource{frame.sources, first}, window, frame, matching,
+                                    plane.w, plane.slope_x, plane.slope_y);
+    store(views.direction[0] + first, seen.direction.x), store(views.direction[1] + first, seen.direction.y);
+    store(views.cost + first, seen.cost), store(views.error + first, seen.error);
   }
 }
 
-// Whether 1 - NCC is under `limit`, without a root or a division.
-ELASTICMVS_INLINE bool matches_within(const Moments& moments, const Window& window, float limit) {
-  const float spread = (window.variance + window.noise) * (moments.mean_square - square(moments.mean) + window.noise);
-  const float agreement = moments.covariance + window.noise, needed = 1.f - limit;
-  return agreement * fabsf(agreement) > needed * fabsf(needed) * spread;
+// See ViewCosts.
+struct Match {
+  Lanes photometric, correlation, drift;
+};
+
+// From the first `count` of kLanes moments, and their geometric terms.
+ELASTICMVS_INLINE Match match_of(const Moments* moments, int count, Lanes geometric, const Window& window) {
+  const float own = window.variance + window.noise;
+  Lanes sums[4];
+  load_records([&](int k) { return &moments[lesser(k, count - 1)].mean; }, sums, count);
+  const Lanes scale = Lanes(1.f) / root((greater(sums[1] - square(sums[0]), Lanes(0.f)) + window.noise) * own);
+  const Lanes correlation = sums[2] * scale;
+  return {if_less(geometric, kUnseenCost, Lanes(1.f) - mul_add(scale, window.noise, correlation), kUnseenCost),
+          correlation, sums[3] * scale * own};
 }
 
-// Whether the plane's total is under `limit`. Gives up when the geometric terms alone exceed it, or
-// when none of the first `patience` sources that see the plane is under it.
-ELASTICMVS_FUNCTION bool evaluate_hypothesis(ViewCosts& views, const Window& window, const Frame& frame,
-                                             const Matching& matching, Plane plane, float limit, int patience) {
+ELASTICMVS_FUNCTION void evaluate_hypothesis(ViewCosts& views, const Window& window, const Frame& frame,
+                                             const Matching& matching, Plane plane) {
   const Sources& sources = frame.sources;
-  const int best_views = lesser(kBestViews, sources.count);
   alignas(64) Homographies homographies;
   views.plane = plane;
   prepare_homographies(views, homographies, window, frame, matching);
-  bool promising = limit > kMaxViewCost;
-  if (!promising && Smallest<kBestViews>(kMaxViewCost, views.cost, sources.count).mean(best_views) >= limit)
-    return false;
-
-  Moments moments[kMaxSources];
-  for (int s = 0; s < sources.count; ++s) {
-    moments[s] = {};
-    if (views.cost[s] == kUnseenCost) continue;
-    moments[s] =
-        sample_window(window, sources.texels[s], homographies, s, {views.direction[0][s], views.direction[1][s]});
-    if (promising) continue;
-    promising = matches_within(moments[s], window, limit - views.cost[s]);
-    if (!promising && --patience == 0) return false;
-  }
-
-  const float own = window.variance + window.noise;
   for (int first = 0; first < sources.count; first += kLanes) {
-    Lanes sums[4];
-    load_records([&](int k) { return &moments[lesser(first + k, sources.count - 1)].mean; }, sums);
-    const Lanes scale = Lanes(1.f) / root((greater(sums[1] - square(sums[0]), Lanes(0.f)) + window.noise) * own);
-    const Lanes geometric = load(views.cost + first), correlation = sums[2] * scale;
-    const Lanes photometric =
-        if_less(geometric, kUnseenCost, Lanes(1.f) - mul_add(scale, window.noise, correlation), kUnseenCost);
-    store(views.correlation + first, correlation), store(views.photometric + first, photometric);
-    store(views.cost + first, geometric + photometric), store(views.drift + first, sums[3] * scale * own);
+    const int count = lesser(kLanes, sources.count - first);
+    Moments moments[kLanes];
+    Taps taps[kLanes];
+    for (int k = 0, s = first; k < count; ++k, ++s) taps[k].locate(window, sources.texels[s], homographies, s, 0);
+    for (int k = 0, s = first; k < count; ++k, ++s)
+      moments[k] = views.cost[s] == kUnseenCost
+                       ? Moments{}
+                       : sample_window(window, sources.texels[s], homographies, s,
+                                       {views.direction[0][s], views.direction[1][s]}, taps[k], true);
+    const Lanes geometric = load(views.cost + first);
+    const Match match = match_of(moments, count, geometric, window);
+    store(views.correlation + first, match.correlation), store(views.photometric + first, match.photometric);
+    store(views.cost + first, geometric + match.photometric), store(views.drift + first, match.drift);
   }
-  views.total = Smallest<kBestViews>(kMaxViewCost, views.cost, sources.count).mean(best_views);
-  return views.total < limit;
+  views.total = Smallest<kBestViews>(kMaxViewCost, views.cost, sources.count).mean(lesser(kBestViews, sources.count));
+}
+
+// The cost in source s alone of `count` planes, one per lane. No window waits for another's result.
+ELASTICMVS_FUNCTION Lanes costs_in_source(const Window& window, const Frame& frame, const Matching& matching, int s,
+                                          const Lanes* planes, int count) {
+  alignas(64) Homographies homographies;
+  const Lanes geometric =
+      project(homographies, 0, OneSource{frame.sources, s}, window, frame, matching, planes[0], planes[1], planes[2])
+          .cost;
+  Moments moments[kLanes];
+  Taps taps[kLanes];
+  const Map<const Texel> image = frame.sources.texels[s];
+  for (int k = 0; k < count; ++k) taps[k].locate(window, image, homographies, k, 0);
+  for (int k = 0; k < count; ++k) moments[k] = sample_window<false>(window, image, homographies, k, {}, taps[k], true);
+  return lesser(geometric + match_of(moments, count, geometric, window).photometric, Lanes(kMaxViewCost));
 }
 
 // One Gauss-Newton step in w over all sources, and its information. With r_s the residual variance in source s:

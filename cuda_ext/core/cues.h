@@ -5,13 +5,14 @@
 namespace elasticmvs {
 
 // What the sources' nodes hold where they see a point.
+template <class T>
 struct VoteCues {
-  float seen;                // support of the sources that frame it
-  float agreeing, exact;     // of those that hold its depth; and that do so closely
-  float agreeing_disparity;  // log of the sum of their disparities
-  float agreeing_photometric, agreeing_probability, agreeing_prior;
-  float through_photometric, through_probability;  // of those that see past it
-  float hiding_photometric, hiding_probability;    // of those that see something before it
+  T seen;                // support of the sources that frame it
+  T agreeing, exact;     // of those that hold its depth; and that do so closely
+  T agreeing_disparity;  // log of the sum of their disparities
+  T agreeing_photometric, agreeing_probability, agreeing_prior;
+  T through_photometric, through_probability;  // of those that see past it
+  T hiding_photometric, hiding_probability;    // of those that see something before it
 };
 
 // A window's match through a plane.
@@ -23,16 +24,16 @@ struct MatchCues {
 };
 
 // The nodes around a node. "Alike" weighs them by their affinity to it.
+template <class T>
 struct ContextCues {
-  float trust, alike_trust;  // mean of their probability or, before there is one, of their confidence
-  float alike, alike_on_plane, trust_on_plane;
-  float trust_before, trust_behind, alike_behind;
+  T trust, alike_trust;  // mean of their probability or, before there is one, of their confidence
+  T alike, alike_on_plane, trust_on_plane;
+  T trust_before, trust_behind, alike_behind;
 };
 
+// What a node tells by itself. Its votes and its context follow.
 struct NodeCues {
   MatchCues narrow, wide;
-  VoteCues votes;
-  ContextCues context;
   float photometric, confidence, probability, inferred;
   float disparity, facing, scale_mismatch;
   float brightness, clipped, near_edge, far_edge;
@@ -40,11 +41,12 @@ struct NodeCues {
   float tolerance;  // log, in percent
 };
 
+template <class T>
 struct PixelCues {
-  VoteCues votes;
-  ContextCues context;
-  float photometric, geometric, smoothness;
-  float probability, log_odds, inferred, disparity, facing, tolerance;
+  VoteCues<T> votes;
+  ContextCues<T> context;
+  T photometric, geometric, smoothness;
+  T probability, log_odds, inferred, disparity, facing, tolerance;
 };
 
 // How well points fit a plane: the support of those on it, before it and behind it.
@@ -66,11 +68,11 @@ struct RegionCues {
   float shading, brightness, blueness, clipped, matched;
 };
 
+// The votes on the plane follow.
 struct PlaneCues {
   RegionCues region;
   FitCues inside, inside_near, rim, rim_near, part, scene;
   ShadingCues shading, pushed_back, at_infinity;  // the last two less the first
-  VoteCues votes;
   float least_residual, least_gross;  // of any hypothesis, less its own
   float exact, one_sided, deviation;
   float parallel, perpendicular;                        // to a shared plane
@@ -84,8 +86,8 @@ struct PlaneCues {
 
 // Units in each of the two hidden layers.
 constexpr int kNodeUnits = 48, kPixelUnits = 16, kPlaneUnits = 64;
-constexpr int kNodeCues = sizeof(NodeCues) / sizeof(float);
-constexpr int kPixelCues = sizeof(PixelCues) / sizeof(float);
-constexpr int kPlaneCues = sizeof(PlaneCues) / sizeof(float);
+constexpr int kNodeCues = (sizeof(NodeCues) + sizeof(VoteCues<float>) + sizeof(ContextCues<float>)) / sizeof(float);
+constexpr int kPixelCues = sizeof(PixelCues<float>) / sizeof(float);
+constexpr int kPlaneCues = (sizeof(PlaneCues) + sizeof(VoteCues<float>)) / sizeof(float);
 
 }  // namespace elasticmvs

@@ -18,24 +18,18 @@ ELASTICMVS_INLINE T closeness(T error) {
 // 0 up to an error of 1, and nearly 1 from 4.
 ELASTICMVS_INLINE Lanes excess(Lanes error) { return Lanes(1.f) - closeness(greater(error - 1.f, Lanes(0.f)) * 0.7f); }
 
-// Byte `kByte` of the last field of nodes, from 0 to 1.
-template <int kByte>
-ELASTICMVS_INLINE Lanes share_in(Lanes field) {
-  return bit_field<8 * kByte, 8>(bits_of(field)) * (1.f / kFullShare);
-}
-
-ELASTICMVS_FUNCTION VoteCues votes_on(const Frame& frame, ImagePoint<float> point, float per_pixel) {
-  const Sources& sources = frame.sources;
-  const ImagePoint<Lanes> here{point.x, point.y, point.w};
+ELASTICMVS_FUNCTION VoteCues<Lanes> votes_on(const Frame& frame, ImagePoint<Lanes> here, float per_pixel) {
   Lanes sums[11];
   for (Lanes& total : sums) total = 0.f;
-  for (int first = 0; first < sources.count; first += kLanes) {
-    const Link<Lanes> link = links_from(sources, first);
+  for (int s = 0; s < frame.sources.count; ++s) {
+    const OneSource source{frame.sources, s};
+    const Link<Lanes> link = link_of(source);
     const ImagePoint<Lanes> there = transfer_point(link.there, here);
-    const SourceNodes nodes = nodes_at(sources, first, there);
-    const Lanes seen = is_in_view(sources, first, there);
+    const SourceNodes nodes = nodes_at(source, there);
+    const Lanes seen = is_in_view(source, there);
     const Lanes error = if_less(0.f, seen, (nodes.w / there.w - 1.f) * (1.f / frame.tolerance), 0.f);
-    const Lanes agrees = seen * closeness(error), through = excess(Lanes(0.f) - error), hides = excess(error);
+    const Lanes agrees = seen * closeness(error), off = excess(magnitude(error));
+    const Lanes through = if_less(error, 0.f, off, 0.f), hides = off - through;
     const Lanes photometric = share_in<0>(nodes.shares), probability = share_in<2>(nodes.shares);
     const Parallax<Lanes> parallax = parallax_at(link, here);
     const Lanes each[11] = {seen * 0.5f,
@@ -51,46 +45,35 @@ ELASTICMVS_FUNCTION VoteCues votes_on(const Frame& frame, ImagePoint<float> poin
                             hides * probability};
     for (int k = 0; k < 11; ++k) sums[k] = sums[k] + each[k];
   }
-  float totals[12];
-  sum_each(sums[0], sums[1], sums[2], sums[3], totals), sum_each(sums[4], sums[5], sums[6], sums[7], totals + 4);
-  sum_each(sums[8], sums[9], sums[10], 0.f, totals + 8);
-  const float disparity = logf(1.f + totals[3] * point.w * per_pixel);
-  for (float& total : totals) total = support_of(total);
-  totals[3] = disparity;
-  VoteCues votes;
-  memcpy(&votes, totals, sizeof votes);
-  return votes;
+  const Lanes disparity = rough_log(mul_add(sums[3], here.w * per_pixel, 1.f));
+  for (Lanes& total : sums) total = support_of(total);
+  return {sums[0], sums[1], sums[2], disparity, sums[4], sums[5], sums[6], sums[7], sums[8], sums[9], sums[10]};
 }
 
-// From the samples `first` to `last` of the window's pattern, `spread` nodes apart.
-ELASTICMVS_INLINE ContextCues context_of(const Frame& frame, const Map<const Node>& nodes, int i, int j, int first,
-                                         int last, float spread) {
-  const Plane plane = at(nodes, i, j).plane;
-  const Appearance own = appearance_at(frame, float(i) * nodes.step, float(j) * nodes.step);
-  const float cells_per_node = nodes.step * frame.colours.per_step;
+// From `count` samples of the window's pattern from `first` on, `spread` nodes apart.
+ELASTICMVS_FUNCTION ContextCues<Lanes> context_of(const Frame& frame, const Map<const Node>& nodes, const Span& span,
+                                                  const SpanNodes& own, int first, int count, float spread) {
+  const Appearances appearances(frame, own.x, own.y);
+  const Lanes per_w = Lanes(1.f / frame.tolerance) / own.w;
   Lanes sums[8];
   for (Lanes& total : sums) total = 0.f;
-  for (int k = first; k < last; k += kLanes) {
-    const PatternSamples samples = samples_around(frame, nodes, i, j, k, spread, cells_per_node);
-    Lanes fields[4];
-    gather_records(nodes.data, samples.node, fields);
-    Lanes distance = colour_distance(frame.colours, samples.cell, own.colour) * (1.f / kAlikeColourSigma);
-    if (frame.embedding.data)
-      distance = mul_add(embedding_distance(frame.embedding.data, samples.cell, own.embedding),
-                         1.f / frame.part_radius_squared, distance);
-    const Lanes alike = falloff(distance), probability = share_in<2>(fields[3]);
-    const Lanes trust = if_less(0.f, probability, probability, share_in<1>(fields[3]));
-    const Lanes expected = mul_add(samples.dx, plane.slope_x, mul_add(samples.dy, plane.slope_y, plane.w));
-    const Lanes error = (fields[0] - expected) * (1.f / (frame.tolerance * plane.w));
-    const Lanes on = closeness(error), behind = excess(error * -0.5f);
-    const Lanes each[8] = {trust,          alike * trust, alike, alike * on, trust * on, trust * excess(error * 0.5f),
+  for (int k = first; k < first + count; ++k) {
+    const auto offset = [&](int axis) { return int(floorf(pattern_of(axis)[k] * spread + 0.5f)); };
+    const SpanNodes other(nodes, span, offset(0), offset(1));
+    const Lanes alike = falloff(appearances.distance(Appearances(frame, other.x, other.y), 1.f / kAlikeColourSigma,
+                                                     1.f / frame.part_radius_squared));
+    const Lanes probability = share_in<2>(other.shares);
+    const Lanes trust = if_less(0.f, probability, probability, share_in<1>(other.shares));
+    const Lanes expected = mul_add(other.x - own.x, own.slope_x, mul_add(other.y - own.y, own.slope_y, own.w));
+    const Lanes error = (other.w - expected) * per_w, on = closeness(error), off = excess(magnitude(error) * 0.5f);
+    const Lanes behind = if_less(error, 0.f, off, 0.f);
+    const Lanes each[8] = {trust,          alike * trust, alike, alike * on, trust * on, trust * (off - behind),
                            trust * behind, alike * behind};
     for (int n = 0; n < 8; ++n) sums[n] = sums[n] + each[n];
   }
-  float t[8];
-  sum_each(sums[0], sums[1], sums[2], sums[3], t), sum_each(sums[4], sums[5], sums[6], sums[7], t + 4);
-  const float all = 1.f / float(last - first), alike = 1.f / (t[2] + 0.1f);
-  return {t[0] * all, t[1] * alike, t[2] * all, t[3] * alike, t[4] * all, t[5] * all, t[6] * all, t[7] * alike};
+  const Lanes all = 1.f / float(count), alike = Lanes(1.f) / (sums[2] + 0.1f);
+  return {sums[0] * all, sums[1] * alike, sums[2] * all, sums[3] * alike,
+          sums[4] * all, sums[5] * all,   sums[6] * all, sums[7] * alike};
 }
 
 // The logarithm of a length in w, over the tolerance.
@@ -98,12 +81,12 @@ ELASTICMVS_INLINE float log_tolerances(const Frame& frame, float length, float w
   return logf(length / (frame.tolerance * w) + 0.02f);
 }
 
-ELASTICMVS_FUNCTION MatchCues match_of(const Frame& frame, const Matching& matching, float x, float y, Plane plane,
+ELASTICMVS_FUNCTION MatchCues match_cues(const Frame& frame, const Matching& matching, float x, float y, Plane plane,
                                        float dilation) {
   Window window;
   ViewCosts views;
   reference_window(window, frame, matching, x, y, plane.w, dilation);
-  evaluate_hypothesis(views, window, frame, matching, plane, INFINITY, frame.sources.count);
+  evaluate_hypothesis(views, window, frame, matching, plane);
   const Measurement measured = measure(views, window, frame, plane.w);
   float total = 0, seen = 1e-3f, negated[kMaxSources];
   for (int s = 0; s < frame.sources.count; ++s)
@@ -133,7 +116,7 @@ ELASTICMVS_INLINE float facing_at(Plane plane, const Pinhole& camera, float x, f
 }
 
 ELASTICMVS_INLINE float brightness_of(Colour colour) {
-  return float(sum_of_byte_gaps(colour.channels & 0xffffff, 0)) * (1.f / (3 * 255));
+  return float(sum_of_byte_gaps(colour.channels & 0xffffff, 0u)) * (1.f / (3 * 255));
 }
 
 // Near 1 where a colour is black or white, and so hides its texture.
@@ -141,7 +124,7 @@ ELASTICMVS_INLINE float clipping_of(Colour colour) {
   return square(square(square(square(2.f * brightness_of(colour) - 1.f))));
 }
 
-ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int i, int j) {
+ELASTICMVS_FUNCTION NodeCues node_cues(const JudgeNodesJob& job, int i, int j) {
   const Frame& frame = job.frame;
   const Node& node = at(job.nodes, i, j);
   const Plane plane = node.plane;
@@ -151,10 +134,10 @@ ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int i, int j) {
   const auto edge = [&](float cells) {
     return frame.embedding.data ? sqrtf(embedding_spread(frame.embedding, x, y, cells * cell)) : 0.f;
   };
-  const NodeCues cues{match_of(frame, job.matching, x, y, plane, 1.f),
-                      match_of(frame, job.matching, x, y, plane, kPartDilation),
-                      votes_on(frame, {x, y, plane.w}, 1.f / cell),
-                      context_of(frame, job.nodes, i, j, 0, kSamples, 3.f * cell * job.nodes.per_step),
+  // The wide window adds nothing to a good match.
+  const MatchCues narrow = match_cues(frame, job.matching, x, y, plane, 1.f);
+  return {narrow,
+          share_of(node.photometric) < kPoorMatch ? match_cues(frame, job.matching, x, y, plane, kPartDilation) : narrow,
                       share_of(node.photometric),
                       share_of(node.confidence),
                       share_of(node.probability),
@@ -172,29 +155,52 @@ ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int i, int j) {
                       prior.rival,
                       prior.no_surface,
                       logf(100.f * frame.tolerance)};
-  const float probability = probability_from<kNodeUnits>(cues, job.model, size_t(j * job.nodes.width + i));
-  // 0 stands for a node that has not been judged.
-  (at(job.judged, i, j) = node).probability = is_masked(colour) ? 1 : greater(byte_of(probability), uint8_t(1));
 }
 
-ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int i, int j) {
+ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int span_index, int j) {
   const Frame& frame = job.frame;
-  const Node& node = at(job.nodes, i, j);
-  const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step, per_cell = 1.f / job.cell;
-  const Vec3 factors = at(job.factors, i, j);
-  const PixelCues cues{votes_on(frame, {x, y, node.plane.w}, per_cell),
-                       context_of(frame, job.nodes, i, j, kSamples / 2, kSamples - 8, 1.5f),
-                       factors.x,
-                       factors.y,
-                       factors.z,
-                       share_of(node.probability),
-                       logf((float(node.probability) + 0.5f) / (kFullShare + 0.5f - float(node.probability))),
-                       share_of(node.prior),
-                       log_disparity(frame, x, y, node.plane.w, per_cell),
-                       facing_at(node.plane, frame.camera, x, y),
-                       logf(100.f * frame.tolerance)};
-  const float probability = probability_from<kPixelUnits>(cues, job.model, size_t(j * job.nodes.width + i));
-  at(job.decisions, i, j) = {is_masked(nearest(frame.colours, x, y)) ? 0.f : probability, float(node.prior > 0)};
+  const Span span(span_index, j, job.nodes.width);
+  const SpanNodes nodes(job.nodes, span);
+  struct {
+    Transposed<NodeCues> own;
+    VoteCues<Lanes> votes;
+    ContextCues<Lanes> context;
+  } cues{{},
+         votes_on(frame, {nodes.x, nodes.y, nodes.w}, frame.texels.per_step),
+         context_of(frame, job.nodes, span, nodes, 0, kSamples, 3.f * frame.texels.step * job.nodes.per_step)};
+  for (int k = 0; k < span.count; ++k) cues.own.set(k, node_cues(job, span.first + k, j));
+  const Lanes probability =
+      probabilities_from<kNodeUnits>(cues, job.model, size_t(j * job.nodes.width + span.first), span.count);
+  // 0 stands for a node that has not been judged.
+  const Lanes judged = greater(probability * is_unmasked(frame, nodes.x, nodes.y), Lanes(1.f / kFullShare));
+  span.write(job.judged, nodes.w, nodes.slope_x, nodes.slope_y,
+             packed_shares(share_in<0>(nodes.shares), share_in<1>(nodes.shares), judged, share_in<3>(nodes.shares)));
+}
+
+ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int span_index, int j) {
+  const Frame& frame = job.frame;
+  const Pinhole& camera = frame.camera;
+  const Span span(span_index, j, job.nodes.width);
+  const SpanNodes nodes(job.nodes, span);
+  const SpanNormals normals(nodes, camera);
+  const Lanes u = (nodes.x - camera.cx) * (1.f / camera.fx), v = (nodes.y - camera.cy) * (1.f / camera.fy);
+  const Lanes of_node = share_in<2>(nodes.shares), prior = share_in<3>(nodes.shares), per_cell = 1.f / job.cell;
+  const auto factor = [&](int k) { return gather(&at(job.factors, 0, j).x + k, truncate(span.x * 3.f)); };
+  const PixelCues<Lanes> cues{
+      votes_on(frame, {nodes.x, nodes.y, nodes.w}, 1.f / job.cell),
+      context_of(frame, job.nodes, span, nodes, 16, 8, 1.5f),
+      factor(0),
+      factor(1),
+      factor(2),
+      of_node,
+      rough_log((of_node + 0.002f) / (Lanes(1.002f) - of_node)),
+      prior,
+      rough_log(mul_add(nodes.w * per_cell, typical_parallax(frame, nodes.x, nodes.y, nodes.w), 1.f)),
+      magnitude(normals.x * u + normals.y * v + normals.z) / root(u * u + v * v + 1.f),
+      logf(100.f * frame.tolerance)};
+  const Lanes probability =
+      probabilities_from<kPixelUnits>(cues, job.model, size_t(j * job.nodes.width + span.first), span.count);
+  span.write(job.decisions, probability * is_unmasked(frame, nodes.x, nodes.y), if_less(0.f, prior, 1.f, 0.f));
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -6,31 +6,13 @@
 #pragma once
 
 #include "sources.h"
+#include "span.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kFreeSpaceMargin = 0.02f;  // share of the depth; a view that sees farther past a point contradicts it
 constexpr float kFreeSpaceWeight = 3.f;    // weight of such a view, against 1 for a consistent one
 constexpr float kErrorFalloff = 0.8f;      // of a view's support, per squared pixel of reprojection error
-
-// kLanes pixels of a row. Lanes past the row's end repeat its last pixel.
-struct Span {
-  int first, row;
-  Lanes x;
-  Words cell;
-
-  ELASTICMVS_INLINE Span(int span, int j, int width) : first(span * kLanes), row(j) {
-    float columns[kLanes];
-    for (int k = 0; k < kLanes; ++k) columns[k] = float(lesser(first + k, width - 1));
-    x = load(columns), cell = cell_index(truncate(x), truncate(Lanes(float(j))), width);
-  }
-
-  ELASTICMVS_INLINE void write(const Map<float>& map, Lanes values) const {
-    float spilled[kLanes];
-    store(spilled, values);
-    for (int k = 0; k < lesser(kLanes, map.width - first); ++k) at(map, first + k, row) = spilled[k];
-  }
-};
 
 // What a neighbour's depth map holds where it sees a point.
 struct ConsistencyCheck {

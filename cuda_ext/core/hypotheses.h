@@ -10,6 +10,9 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 constexpr float kMinSeparation = 0.25f;  // cells; closer planes count as one hypothesis
 constexpr int kFirstPartTurn = 6;        // hypotheses from nearby nodes before the first from anywhere in the part
 
+// The own, the prior's, a source's, K_p and K_r, and room for whole lanes after them.
+constexpr int kHypothesisRoom = 3 + 2 * kMaxHypotheses + kLanes;
+
 // The node under update, with the scales that turn its plane's differences into image cells.
 struct Site {
   int i, j;
@@ -28,7 +31,7 @@ ELASTICMVS_INLINE float separation(Plane a, Plane b, const Site& site) {
 
 // Distinct planes, the node's own first. Smaller differences are left to the Gauss-Newton step.
 struct Hypotheses {
-  Plane planes[kMaxHypotheses + 3];
+  Plane planes[kHypothesisRoom];
   int count;
   ELASTICMVS_INLINE void add(Plane plane, const Site& site, const SweepJob& job) {
     float nearest = separation(plane, planes[0], site);
@@ -61,19 +64,26 @@ ELASTICMVS_INLINE PropagatedPlane along_ray(const SweepJob& job, const Site& sit
 }
 
 // The node of the highest confidence c within the part, among a few of the other colour drawn at growing distances.
+// Which one that is cannot be predicted, so nothing branches on it.
 ELASTICMVS_INLINE PropagatedPlane from_part(const SweepJob& job, const Site& site, Random& random) {
   const Map<Node>& nodes = job.nodes;
-  PropagatedPlane best{};
-  int highest = at(nodes, site.i, site.j).confidence;
-  for (float reach = 4.f; reach < float(greater(nodes.width, nodes.height)); reach *= 2.f) {
-    const int di = int(random.symmetric() * reach), dj = int(random.symmetric() * reach);
-    const int i = site.i + di + ((di + dj + 1) & 1), j = site.j + dj;
-    if (!contains(nodes, i, j) || at(nodes, i, j).confidence <= highest) continue;
-    const float x = float(i) * nodes.step, y = float(j) * nodes.step;
-    if (is_in_part(job.frame, site.appearance.embedding, nearest(job.frame.embedding, x, y)))
-      highest = at(nodes, i, j).confidence, best = {at(nodes, i, j).plane, x, y, true};
+  const Map<const Embedding>& embedding = job.frame.embedding;
+  const int cells_per_node = int(nodes.step * embedding.per_step);
+  const auto rank_of = [&](int i, int j) { return int64_t(at(nodes, i, j).confidence) << 32 | j << 16 | i; };
+  const int64_t own = rank_of(site.i, site.j) | UINT32_MAX;
+  int64_t best = own;
+  for (int reach = 4; reach < greater(nodes.width, nodes.height); reach *= 2) {
+    const uint32_t bits = random.bits();
+    const int di = int(bits & (2 * reach - 1)) - reach, dj = int(bits >> 16 & (2 * reach - 1)) - reach;
+    const int inside = contains(nodes, site.i + di + ((di + dj + 1) & 1), site.j + dj);
+    const int i = site.i + inside * (di + ((di + dj + 1) & 1)), j = site.j + inside * dj;
+    const Embedding other =
+        at(embedding, lesser(i * cells_per_node, embedding.width - 1), lesser(j * cells_per_node, embedding.height - 1));
+    best = greater(best, rank_of(i, j) * is_in_part(job.frame, site.appearance.embedding, other));
   }
-  return best;
+  if (best == own) return {};
+  const int i = best & 0xffff, j = best >> 16 & 0xffff;
+  return {at(nodes, i, j).plane, float(i) * nodes.step, float(j) * nodes.step, true};
 }
 
 // The plane that a source holds where it sees the node's point.

@@ -298,20 +298,13 @@ struct EvaluatePlanesJob {
   float* costs;     // (height, width, source_count)
 };
 
-struct SurfaceJob {
-  Extent extent;
-  Pinhole camera;
-  Map<const Node> nodes;
-  Map<float> depth;
-  Map<Vec3> normals;
-};
-
 struct ConfidenceJob {
   Extent extent;
   Frame frame;
   Matching matching;
   Map<const Node> nodes;
-  Map<const Vec3> normals;
+  Map<float> depth;
+  Map<Vec3> normals;
   Map<Vec3> factors;  // c_pho, c_geo, c_smo
 };
 
@@ -354,7 +347,7 @@ struct DeduplicateJob {
 #define ELASTICMVS_FOR_EACH_JOB(X)                                                                            \
   X(InitialiseJob) X(UpsamplePlanesJob) X(SweepJob) X(RefinePlanesJob) X(EvaluatePlanesJob)                   \
   X(ConfidenceJob) X(UpsampleEmbeddingJob) X(SampleEvidenceJob) X(FitSharedPlanesJob) X(DistinctPlanesJob) X(JudgeNodesJob) X(JudgePixelsJob) X(FitPriorJob) X(InterpolatePriorJob)          \
-  X(TrackJob) X(ConvolveJob) X(CheckConsistencyJob) X(DeduplicateJob) X(SurfaceJob)
+  X(TrackJob) X(ConvolveJob) X(CheckConsistencyJob) X(DeduplicateJob)
 // clang-format on
 
 }  // namespace elasticmvs

@@ -19,7 +19,14 @@ inline int calls_per_row(const Job& job) {
   return job.extent.width;
 }
 inline int calls_per_row(const ConvolveJob& job) { return (job.extent.width + kTilePixels - 1) / kTilePixels; }
-inline int calls_per_row(const CheckConsistencyJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
-inline int calls_per_row(const DeduplicateJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
+#define ELASTICMVS_BY_SPAN(Job) \
+  inline int calls_per_row(const Job& job) { return (job.extent.width + kLanes - 1) / kLanes; }
+ELASTICMVS_BY_SPAN(CheckConsistencyJob)
+ELASTICMVS_BY_SPAN(DeduplicateJob)
+ELASTICMVS_BY_SPAN(ConfidenceJob)
+ELASTICMVS_BY_SPAN(JudgeNodesJob)
+ELASTICMVS_BY_SPAN(JudgePixelsJob)
+ELASTICMVS_BY_SPAN(UpsamplePlanesJob)
+ELASTICMVS_BY_SPAN(UpsampleEmbeddingJob)
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

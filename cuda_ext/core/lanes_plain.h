@@ -1,5 +1,5 @@
 // Lanes with no intrinsics: GCC's and Clang's vector types, which become NEON or SSE, or short fixed loops for other
-// compilers and, with one lane, for a GPU thread. cpu/lanes_avx2.h has the same interface.
+// compilers and, with one lane, for a GPU thread. cpu/lanes_*.h have the same interface.
 #pragma once
 
 #include <string.h>
@@ -89,10 +89,20 @@ ELASTICMVS_INLINE Words truncate(Lanes a) {
 ELASTICMVS_INLINE Lanes to_float(Words a) {
   ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_AS(Floats, float, ELASTICMVS_OF(a)));
 }
+ELASTICMVS_INLINE Words repeated(uint32_t word) { ELASTICMVS_PER_LANE(Words, int32_t(word)); }
+ELASTICMVS_INLINE Lanes from_bits(Words bits) {
+  Lanes a;
+  memcpy(&a.v, &bits, sizeof bits);
+  return a;
+}
 ELASTICMVS_INLINE Words bits_of(Lanes a) {
   Words bits;
   memcpy(&bits, &a, sizeof bits);
   return bits;
+}
+// From four values under 256, the lowest byte first.
+ELASTICMVS_INLINE Words joined_bytes(Words a, Words b, Words c, Words d) {
+  ELASTICMVS_PER_LANE(Words, int32_t(uint32_t(a.v[k] | b.v[k] << 8 | c.v[k] << 16) | uint32_t(d.v[k]) << 24));
 }
 ELASTICMVS_INLINE Words cell_index(Words i, Words j, int width) {
   ELASTICMVS_LANEWISE(Words, ELASTICMVS_OF(j) * width + ELASTICMVS_OF(i));
@@ -113,22 +123,27 @@ ELASTICMVS_INLINE int32_t read_word(const void* base, int index) {
 #endif
 }
 
-// The first word of records that are kWords long.
-template <int kWords = 1>
 ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
-  ELASTICMVS_PER_LANE(Words, read_word(base, index.v[k] * kWords));
+  ELASTICMVS_PER_LANE(Words, read_word(base, index.v[k]));
+}
+
+// Lane k of the two `words` comes from the eight bytes at indices[k] * kBytes.
+template <int kBytes>
+ELASTICMVS_INLINE void load_pairs(const void* base, const int32_t* indices, Words* words) {
+  for (int k = 0; k < kLanes; ++k)
+    for (int n = 0; n < 2; ++n) words[n].v[k] = read_word(base, indices[k] * (kBytes / 4) + n);
 }
 
 template <int kByte>
-ELASTICMVS_INLINE Lanes byte_gaps(Words a, uint32_t b) {
-  return magnitude(bit_field<8 * kByte, 8>(a) - float(b >> 8 * kByte & 255));
+ELASTICMVS_INLINE Lanes byte_gaps(Words a, Words b) {
+  return magnitude(bit_field<8 * kByte, 8>(a) - bit_field<8 * kByte, 8>(b));
 }
 
-ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, uint32_t b) {
+ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, Words b) {
   return byte_gaps<0>(a, b) + byte_gaps<1>(a, b) + byte_gaps<2>(a, b) + byte_gaps<3>(a, b);
 }
 
-ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, uint32_t b) {
+ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, Words b) {
   const Lanes most = 127.f;
   return square(lesser(byte_gaps<0>(a, b), most)) + square(lesser(byte_gaps<1>(a, b), most)) +
          square(lesser(byte_gaps<2>(a, b), most)) + square(lesser(byte_gaps<3>(a, b), most));
@@ -136,9 +151,9 @@ ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, uint32_t b) {
 
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { ELASTICMVS_PER_LANE(Lanes, base[index.v[k]]); }
 
-// Lane k of the four `fields` comes from the four floats at address(k).
+// Lane k of the four `fields` comes from the four floats at address(k). Lanes from `used` on may repeat others.
 template <class Address>
-ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {
+ELASTICMVS_INLINE void load_records(Address address, Lanes* fields, int /*used*/ = kLanes) {
   for (int k = 0; k < kLanes; ++k) {
     const float* record = address(k);
     for (int field = 0; field < 4; ++field) fields[field].v[k] = record[field];
@@ -147,10 +162,9 @@ ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {
 
 constexpr float kBlendScale = 1.f;
 
-// Blends texels cells[k] and cells[k] + 1. Times kBlendScale, the result is in texel units.
-ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, const int32_t* cells, Lanes right, Lanes down) {
-  Words a{}, b{};
-  for (int k = 0; k < kLanes; ++k) a.v[k] = read_word(texels, cells[k]), b.v[k] = read_word(texels, cells[k] + 1);
+// Bilinear, between the texels of two adjacent columns. Times kBlendScale, the result is in texel units.
+ELASTICMVS_INLINE Lanes blend_columns(const Words* columns, Lanes right, Lanes down) {
+  const Words a = columns[0], b = columns[1];
   const Lanes near = mul_add(bit_field<16, 16>(a) - bit_field<0, 16>(a), down, bit_field<0, 16>(a));
   const Lanes far = mul_add(bit_field<16, 16>(b) - bit_field<0, 16>(b), down, bit_field<0, 16>(b));
   return mul_add(far - near, right, near);

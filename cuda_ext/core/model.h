@@ -10,33 +10,64 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kLargestCue = 12.f;
 
-ELASTICMVS_INLINE float support_of(float total) { return total / (total + 1.f); }
+template <class T>
+ELASTICMVS_INLINE T support_of(T total) {
+  return total / (total + 1.f);
+}
+
+// Exact at powers of two, and linear between them: enough for a cue.
+ELASTICMVS_INLINE Lanes rough_log(Lanes value) {
+  return mul_add(to_float(bits_of(value)), 0.6931472f / (1 << 23), -127.f * 0.6931472f);
+}
+
+// Cues that were found one lane at a time.
+template <class Cues>
+struct Transposed {
+  static constexpr int kCount = sizeof(Cues) / sizeof(float);
+  float rows[kCount][kLanes] = {};
+
+  ELASTICMVS_INLINE void set(int lane, const Cues& cues) {
+    float values[kCount];
+    memcpy(values, &cues, sizeof cues);
+    for (int n = 0; n < kCount; ++n) rows[n][lane] = values[n];
+  }
+};
 
 // Returns the weights of the next layer.
 template <int kInputs, int kUnits>
-ELASTICMVS_INLINE const float* dense_layer(const float* weights, const float* inputs, float* outputs) {
-  Lanes sums[kUnits / kLanes];
-  for (int n = 0; n < kUnits / kLanes; ++n) sums[n] = load(weights + kInputs * kUnits + n * kLanes);
-  for (int k = 0; k < kInputs; ++k)
-    for (int n = 0; n < kUnits / kLanes; ++n)
-      sums[n] = mul_add(inputs[k], load(weights + k * kUnits + n * kLanes), sums[n]);
-  for (int n = 0; n < kUnits / kLanes; ++n) store(outputs + n * kLanes, greater(sums[n], Lanes(0.f)));
+ELASTICMVS_INLINE const float* dense_layer(const float* weights, const Lanes* inputs, Lanes* outputs) {
+  constexpr int kTile = 8;  // units whose sums stay in registers
+  for (int first = 0; first < kUnits; first += kTile) {
+    Lanes sums[kTile];
+    for (int n = 0; n < kTile; ++n) sums[n] = weights[kInputs * kUnits + first + n];
+    for (int k = 0; k < kInputs; ++k)
+      for (int n = 0; n < kTile; ++n) sums[n] = mul_add(inputs[k], weights[k * kUnits + first + n], sums[n]);
+    for (int n = 0; n < kTile; ++n) outputs[first + n] = greater(sums[n], Lanes(0.f));
+  }
   return weights + (kInputs + 1) * kUnits;
 }
 
-// Training asks for the cues, which go to record `index`.
+// One probability per lane. Training asks for the cues of the first `count`, which go to the records from `index` on.
 template <int kUnits, class Cues>
-ELASTICMVS_INLINE float probability_from(const Cues& cues, const Model& model, size_t index) {
-  constexpr int kInputs = sizeof(Cues) / sizeof(float);
-  float inputs[kInputs], first[kUnits], second[kUnits];
-  memcpy(inputs, &cues, sizeof cues);
-  for (float& input : inputs) input = clamp(input, -kLargestCue, kLargestCue);
-  if (model.cues) memcpy(model.cues + index * kInputs, inputs, sizeof inputs);
+ELASTICMVS_INLINE Lanes probabilities_from(const Cues& cues, const Model& model, size_t index, int count) {
+  constexpr int kInputs = sizeof(Cues) / sizeof(Lanes);
+  Lanes inputs[kInputs], first[kUnits], second[kUnits];
+  for (int k = 0; k < kInputs; ++k)
+    inputs[k] = clamp<Lanes>(load(reinterpret_cast<const float*>(&cues) + k * kLanes), -kLargestCue, kLargestCue);
+  for (int k = 0; k < kInputs && model.cues; ++k) {
+    float spilled[kLanes];
+    store(spilled, inputs[k]);
+    for (int lane = 0; lane < count; ++lane) model.cues[(index + lane) * kInputs + k] = spilled[lane];
+  }
   const float* weights = dense_layer<kInputs, kUnits>(model.weights, inputs, first);
   weights = dense_layer<kUnits, kUnits>(weights, first, second);
-  Lanes total = 0.f;
-  for (int n = 0; n < kUnits; n += kLanes) total = mul_add(load(second + n), load(weights + n), total);
-  return 1.f / (1.f + expf(-sum(total) - weights[kUnits]));
+  Lanes logit = weights[kUnits];
+  for (int n = 0; n < kUnits; ++n) logit = mul_add(second[n], weights[n], logit);
+  // exp(-logit), as the 256th power of the start of its series.
+  const Lanes part = clamp<Lanes>(logit, -20.f, 20.f) * (-1.f / 256.f);
+  Lanes odds = mul_add(part, mul_add(part, 0.5f, 1.f), 1.f);
+  for (int k = 0; k < 8; ++k) odds = square(odds);
+  return Lanes(1.f) / (odds + 1.f);
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

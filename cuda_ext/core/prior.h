@@ -8,7 +8,7 @@
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kPushedBack = 0.85f;     // factor on the inverse depth
-constexpr float kWellMatched = 0.9f;     // mean probability of the nodes around a site that needs no prior
+constexpr float kWellMatched = 0.9f;     // probability of a site's nodes, or of its prior, that needs no new fit
 constexpr float kAxisTolerance = 0.04f;  // radians
 
 ELASTICMVS_INLINE FitCues supports(FitCues fit, float unit) {
@@ -131,6 +131,7 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
   if (is_masked(own.colour)) return;
   if (is_well_matched(job.nodes, x, y, 0.5f * job.priors.step))
     return void(prior.probability = kWellMatched * share_of(node.probability));
+  if (job.earlier.data && at(job.earlier, i, j).probability > kWellMatched) return void(prior = at(job.earlier, i, j));
 
   Random random(job.seed, i, j);
   Region region;
@@ -162,9 +163,7 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
     least_gross = lesser(trials[k].shading.gross, least_gross);
   }
 
-  float probabilities[kPriorHypotheses];
-  int best = 0;
-  for (int k = 0; k < found.count; ++k) {
+  const auto cues_of = [&](int k) {
     const Vec3 m = found.planes[k];
     const Trial& trial = trials[k];
     const float w = k ? trial.w : frame.w_far;
@@ -179,7 +178,6 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
       float& rival = error > 0 ? cues.rival_before : cues.rival_behind;
       rival = greater(support_of(trials[other].inliers / 6.f) * (1.f - closeness(error / 3.f)), rival);
     }
-    cues.votes = votes_on(frame, {x, y, w}, per_cell);
     if (job.earlier.data) add_earlier_cues(cues, job, i, j, w);
     if (job.earlier.data) add_part_cues(cues, job, part_sites, m);
     cues.tolerance = logf(100.f * frame.tolerance);
@@ -191,8 +189,23 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
       cues.facing = facing_at(plane_at(m, camera, x, y), camera, x, y);
       add_axis_cues(cues, job.shared, m);
     }
-    probabilities[k] = probability_from<kPlaneUnits>(cues, job.model, first_record + k);
-    if (job.tried) job.tried[first_record + k] = trial.w;
+    return cues;
+  };
+  float probabilities[kPriorHypotheses + kLanes];
+  for (int first = 0; first < found.count; first += kLanes) {
+    const int count = lesser(kLanes, found.count - first);
+    float w[kLanes];
+    for (int k = 0; k < kLanes; ++k) w[k] = first + k ? trials[lesser(first + k, found.count - 1)].w : frame.w_far;
+    struct {
+      Transposed<PlaneCues> own;
+      VoteCues<Lanes> votes;
+    } cues{{}, votes_on(frame, {x, y, load(w)}, per_cell)};
+    for (int k = 0; k < count; ++k) cues.own.set(k, cues_of(first + k));
+    store(probabilities + first, probabilities_from<kPlaneUnits>(cues, job.model, first_record + first, count));
+  }
+  int best = 0;
+  for (int k = 0; k < found.count; ++k) {
+    if (job.tried) job.tried[first_record + k] = trials[k].w;
     if (!best || probabilities[k] > probabilities[best]) best = k;
   }
 

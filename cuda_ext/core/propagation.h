@@ -25,7 +25,7 @@ constexpr float kNeighbourEmbeddingFalloff = 3.f;  // per squared embedding dist
 constexpr float kPriorWeight = 100.f;              // share of the energy added far off a prior of probability 1
 constexpr float kPrecisionGain = 0.5f;             // on a node's probability, per c_pho above kGoodMatch
 constexpr float kPlainGrey = 5.f;   // grey levels of standard deviation under which a window may be plain
-constexpr float kPoorMatch = 0.3f;  // c_pho under which it is
+constexpr int kFinalists = 2;  // hypotheses that may be evaluated in all sources, beside the node's own
 
 // How much more probable the prior is than the node's own plane. Where both are right, a good match is the more
 // precise and a poor one the less.
@@ -61,25 +61,69 @@ struct Regulariser {
     }
   }
 
-  ELASTICMVS_INLINE float penalty(Plane plane, const Site& site) const {
-    float total = prior_weight * lesser(fabsf(plane.w - prior_w) * prior_scale, 1.f);
-    for (int k = 0; k < 4; ++k) total += weight[k] * lesser(0.5f * fabsf(plane.w - w[k]) * site.cells_per_w, 1.f);
+  // The factor on the cost.
+  template <class T>
+  ELASTICMVS_INLINE T factor(T plane_w, const Site& site) const {
+    T total = lesser(magnitude(plane_w - prior_w) * prior_scale, T(1.f)) * prior_weight + 1.f;
+    for (int k = 0; k < 4; ++k)
+      total = total + lesser(magnitude(plane_w - w[k]) * (0.5f * site.cells_per_w), T(1.f)) * weight[k];
     return total;
   }
 };
 
-// c = c_pho c_geo c_smo of a node's new plane. The adjacent nodes are of the other colour, and so are at rest.
-ELASTICMVS_INLINE float confidence_of(const SweepJob& job, const Site& site, Plane plane, float photometric) {
+// Challengers are tried in two sources: the best for the node's own plane, and one of the two first. Those that do well
+// there are evaluated in all. `evaluated[0]` holds the node's own, and the winner's place is returned.
+ELASTICMVS_INLINE int choose(ViewCosts* evaluated, const Hypotheses& hypotheses, int first_perturbed,
+                             const Window& window, const SweepJob& job, const Site& site, Random& random) {
   const Frame& frame = job.frame;
-  const auto normal_at = [&](int i, int j) {
-    return normal_of(at(job.nodes, i, j).plane, frame.camera, float(i) * job.nodes.step, float(j) * job.nodes.step);
+  const Regulariser regulariser(job, site);
+  const int sources = frame.sources.count;
+  int first_source = 0;
+  for (int s = 1; s < sources; ++s) first_source = evaluated[0].cost[s] < evaluated[0].cost[first_source] ? s : first_source;
+  const int second_source = first_source < 2 ? (1 - first_source) % sources : random.unit() < 0.5f;
+
+  float factors[kHypothesisRoom], hopes[kHypothesisRoom], ranks[kHypothesisRoom];
+  for (int first = 1; first < hypotheses.count; first += kLanes) {
+    const int count = lesser(kLanes, hypotheses.count - first);
+    Lanes planes[4];
+    load_records([&](int k) { return &hypotheses.planes[first + lesser(k, count - 1)].w; }, planes, count);
+    const Lanes a = costs_in_source(window, frame, job.matching, first_source, planes, count);
+    const Lanes b = costs_in_source(window, frame, job.matching, second_source, planes, count);
+    const Lanes factor = regulariser.factor(planes[0], site) +
+                         if_less(lane_numbers(), float(first_perturbed - first), 0.f, kPerturbationMargin);
+    const Lanes hope = (lesser(a, b) + kCostFloor) * factor;
+    store(factors + first, factor), store(hopes + first, hope);
+    store(ranks + first, mul_add(magnitude(a - b) * 0.3f, factor, hope));
+  }
+
+  int best = 0;
+  float best_energy = (evaluated[0].total + kCostFloor) * regulariser.factor(evaluated[0].plane.w, site);
+  for (int finalist = 0; finalist < kFinalists; ++finalist) {
+    int next = 0;
+    ranks[0] = INFINITY;
+    for (int k = 1; k < hypotheses.count; ++k) next = (hopes[k] < best_energy) & (ranks[k] < ranks[next]) ? k : next;
+    if (!next) break;
+    evaluate_hypothesis(evaluated[1 - best], window, frame, job.matching, hypotheses.planes[next]);
+    const float energy = (evaluated[1 - best].total + kCostFloor) * factors[next];
+    if (energy < best_energy) best = 1 - best, best_energy = energy;
+    hopes[next] = INFINITY;
+  }
+  return best;
+}
+
+// c = c_pho c_geo c_smo of a node's new plane. The adjacent nodes are of the other colour, and so are at rest.
+ELASTICMVS_INLINE float confidence_of(const SweepJob& job, const Site& site, const ViewCosts& views, float photometric) {
+  const Frame& frame = job.frame;
+  const Vec3 normal = normal_of(views.plane, frame.camera, site.x, site.y);
+  const auto cosine_to = [&](int di, int dj) {
+    const int i = clamp(site.i + di, 0, job.nodes.width - 1), j = clamp(site.j + dj, 0, job.nodes.height - 1);
+    return dot(normal,
+               normal_of(at(job.nodes, i, j).plane, frame.camera, float(i) * job.nodes.step, float(j) * job.nodes.step));
   };
+  const Smallest<2> errors(kUnseenError, views.error, frame.sources.count);
   const float sigma = job.matching.reprojection_sigma * frame.texels.step;
-  const float geometric =
-      frame.sources.nodes[0].data ? geometric_confidence(frame.sources, {site.x, site.y, plane.w}, sigma) : 1.f;
-  return photometric * geometric *
-         smoothness_confidence(normal_of(plane, frame.camera, site.x, site.y), normal_at,
-                               {job.nodes.width, job.nodes.height}, site.i, site.j, 1, job.matching.normal_sigma);
+  return photometric * geometric_confidence(frame.sources, errors.values[0], errors.values[1], sigma) *
+         smoothness_confidence<float>(cosine_to, job.matching.normal_sigma);
 }
 
 // A node that takes an adjacent node's plane takes its probability too.
@@ -109,11 +153,11 @@ ELASTICMVS_INLINE bool is_settled(const SweepJob& job, int i, int j) {
 }
 
 // Where the colour does not change, a pixel's window is that of the nodes beside it, and can add nothing.
-ELASTICMVS_INLINE float contrast_around(const Frame& frame, const Site& site) {
+ELASTICMVS_INLINE float contrast_around(const Frame& frame, float x, float y) {
   const float reach = 2.f * frame.colours.step;
   const auto across = [&](float dx, float dy) {
-    return colour_distance(nearest(frame.colours, site.x - dx, site.y - dy),
-                           nearest(frame.colours, site.x + dx, site.y + dy));
+    return colour_distance(nearest(frame.colours, x - dx, y - dy),
+                           nearest(frame.colours, x + dx, y + dy));
   };
   return greater(across(reach, 0.f), across(0.f, reach));
 }
@@ -124,23 +168,22 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   const Frame& frame = job.frame;
   const Matching& matching = job.matching;
   const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
-  const float cells_per_w = typical_parallax(frame, x, y, at(job.nodes, i, j).plane.w) * frame.texels.per_step;
   Node& node = at(job.nodes, i, j);
-  const Site site{i,
-                  j,
-                  x,
-                  y,
-                  cells_per_w,
-                  3.f * frame.texels.step,
-                  appearance_at(frame, x, y),
-                  share_of(node.photometric) > job.sure_from};
-  const bool masked = is_masked(site.appearance.colour);
+  const bool masked = is_masked(nearest(frame.colours, x, y));
   if (masked) node = {node.plane};
   if (masked || is_settled(job, i, j)) {
     if (job.measurements.data) at(job.measurements, i, j) = {x, y, node.plane.w, 0.f};
     return;
   }
-  if (job.edges_only && contrast_around(frame, site) < kEdgeContrast) return;
+  if (job.edges_only && contrast_around(frame, x, y) < kEdgeContrast) return;
+  const Site site{i,
+                  j,
+                  x,
+                  y,
+                  typical_parallax(frame, x, y, node.plane.w) * frame.texels.per_step,
+                  3.f * frame.texels.step,
+                  appearance_at(frame, x, y),
+                  share_of(node.photometric) > job.sure_from};
   Random random(job.seed, i, j);
 
   Hypotheses hypotheses;
@@ -151,32 +194,23 @@ ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
   Window window;
   reference_window(window, frame, matching, x, y, node.plane.w);
   if (is_plain(job, node, window)) reference_window(window, frame, matching, x, y, node.plane.w, kPartDilation);
-  const Regulariser regulariser(job, site);
   ViewCosts evaluated[2];
-  int best = 0;
-  float best_energy = INFINITY;
-  for (int k = 0; k < hypotheses.count + matching.perturbed; ++k) {
-    const bool propagated = k < hypotheses.count;
-    if (!propagated && (site.confident || evaluated[best].total < kConvergedCost)) break;
-    const Plane plane =
-        propagated ? hypotheses.planes[k] : perturb(evaluated[best].plane, k - hypotheses.count, job, random);
-    const float factor = 1.f + regulariser.penalty(plane, site) + (propagated ? 0.f : kPerturbationMargin);
-    const float limit = best_energy / factor - kCostFloor;
-    if (k > 0 && (limit <= 0 || !is_allowed(plane, frame))) continue;
-    if (evaluate_hypothesis(evaluated[1 - best], window, frame, matching, plane, limit, propagated ? 3 : 2) || k == 0)
-      best = 1 - best, best_energy = (evaluated[best].total + kCostFloor) * factor;
-  }
+  evaluate_hypothesis(evaluated[0], window, frame, matching, node.plane);
+  const int first_perturbed = hypotheses.count;
+  for (int k = 0; k < matching.perturbed && !site.confident && evaluated[0].total >= kConvergedCost; ++k)
+    hypotheses.add(perturb(node.plane, k, job, random), site, job);
+  const int best = hypotheses.count > 1 ? choose(evaluated, hypotheses, first_perturbed, window, job, site, random) : 0;
   const Measurement measured = measure(evaluated[best], window, frame, kMaxStep / site.cells_per_w);
   const Plane chosen = evaluated[best].plane;
   const float photometric =
       photometric_confidence(evaluated[best], window, frame, measured.information, site.cells_per_w);
   Node updated = node.probability && !job.priors.data ? holder_of(job, site, chosen) : node;
-  if (job.priors.data && fabsf(chosen.w - regulariser.prior_w) * regulariser.prior_scale < 1.f) {
+  if (job.priors.data && fabsf(chosen.w / at(job.priors, i, j).plane.w - 1.f) < frame.tolerance) {
     if (fabsf(node.plane.w - chosen.w) > frame.tolerance * chosen.w) updated.probability = 1;
     updated.prior = byte_of(at(job.priors, i, j).probability);
   }
   updated.plane = chosen, updated.photometric = byte_of(photometric);
-  if (!job.edges_only) updated.confidence = byte_of(confidence_of(job, site, chosen, photometric));
+  if (!job.edges_only) updated.confidence = byte_of(confidence_of(job, site, evaluated[best], photometric));
   node = updated;
   if (job.measurements.data) at(job.measurements, i, j) = measured;
 }

@@ -11,6 +11,7 @@ constexpr float kRayStride = 2.f;       // cells
 constexpr float kRimContrast = 24.f;    // colour levels from one step to the next that end a ray
 constexpr int kRimWidth = 2;            // steps to each side of a rim
 constexpr float kNearSteps = 12.f;      // steps at which a node counts half as near
+constexpr int kShadingSources = 4;  // the first so many
 constexpr float kGrossShading = 0.06f;  // share of the grey level; a sample that differs more shows something else
 
 struct alignas(64) Region {
@@ -114,7 +115,8 @@ ELASTICMVS_FUNCTION ShadingCues shading_of(const Region& region, const Frame& fr
   const Sources& sources = frame.sources;
   const Plane plane = plane_at(m, frame.camera, 0.f, 0.f);
   float seen = 0, kept = 0, residual = 0, correlation = 0;
-  for (int s = 0; s < sources.count; ++s) {
+  const int count = lesser(sources.count, kShadingSources);
+  for (int s = 0; s < count; ++s) {
     const Map<const Texel>& image = sources.texels[s];
     alignas(64) float ratios[kRays], inside[kRays];
     for (int k = 0; k < kRays; k += kLanes) {
@@ -161,7 +163,7 @@ ELASTICMVS_FUNCTION ShadingCues shading_of(const Region& region, const Frame& fr
     seen += t[0], kept += t[1], residual += t[2];
     correlation += t[1] * (own + mixed) / sqrtf(greater(own * (own + 2.f * mixed + apart), 0.f) + 1e-9f);
   }
-  return {seen / float(kRays * sources.count), 1.f - kept / (seen + 1e-3f),
+  return {seen / float(kRays * count), 1.f - kept / (seen + 1e-3f),
           logf((residual + kGrossShading * 0.1f) / (kept + 0.1f) + 5e-4f) + 5.f, correlation / (kept + 1.f)};
 }
 

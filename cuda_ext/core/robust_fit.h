@@ -11,7 +11,7 @@ constexpr float kFitTolerance = 0.6f;  // share of the view's tolerance
 constexpr float kFitDisparity = 0.1f;  // cells of disparity added to it
 constexpr float kFitDamping = 1e-4f;   // squared radians; points that spread less leave the slope as it is
 
-// Columns of `count` floats, a multiple of 8.
+// Columns of `count` floats, a multiple of 16.
 struct Points {
   const float *u, *v, *w, *weight;
   const float* scale;  // 1 / the tolerance in w

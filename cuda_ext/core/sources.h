@@ -1,7 +1,9 @@
-// Projection into the source views and geometric consistency, for kLanes sources at a time.
+// Projection into the source views and geometric consistency. The lanes hold either the sources of one point,
+// or points in one source.
 #pragma once
 
 #include "geometry.h"
+#include "span.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
@@ -9,40 +11,68 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 // `scale` times its size in the reference.
 ELASTICMVS_INLINE Lanes resolution_ratio(Lanes scale) { return clamp<Lanes>(square(scale), kMinResolutionRatio, 1.f); }
 
-ELASTICMVS_INLINE Link<Lanes> links_from(const Sources& sources, int first) {
+// The sources from `first` on, one per lane.
+struct EachSource {
+  const Sources& sources;
+  int first;
+
+  ELASTICMVS_INLINE Lanes of(const PerSource& values) const { return load(values + first); }
+  ELASTICMVS_INLINE void read_nodes(Words i, Words j, Lanes* fields) const {
+    int32_t column[kLanes], row[kLanes];
+    store(column, i), store(row, j);
+    keep_in_memory(column), keep_in_memory(row);
+    load_records([&](int k) { return &at(sources.nodes[first + k], column[k], row[k]).plane.w; }, fields,
+                 sources.count - first);
+  }
+};
+
+// One source in all lanes.
+struct OneSource {
+  const Sources& sources;
+  int index;
+
+  ELASTICMVS_INLINE Lanes of(const PerSource& values) const { return values[index]; }
+  ELASTICMVS_INLINE void read_nodes(Words i, Words j, Lanes* fields) const {
+    gather_records(sources.nodes[index].data, cell_index(i, j, sources.nodes[index].width), fields);
+  }
+};
+
+template <class Source>
+ELASTICMVS_INLINE Link<Lanes> link_of(const Source& source) {
   Link<Lanes> link;
   for (int r = 0; r < 3; ++r)
     for (int c = 0; c < 4; ++c) {
-      link.there.row[r][c] = load(sources.link.there.row[r][c] + first);
-      link.back.row[r][c] = load(sources.link.back.row[r][c] + first);
+      link.there.row[r][c] = source.of(source.sources.link.there.row[r][c]);
+      link.back.row[r][c] = source.of(source.sources.link.back.row[r][c]);
     }
   return link;
 }
 
 // 1 or 0; always 0 in the lanes past the last source.
-ELASTICMVS_INLINE Lanes is_in_view(const Sources& sources, int first, ImagePoint<Lanes> point) {
-  const Lanes to_right = load(sources.last_x + first) - point.x, to_bottom = load(sources.last_y + first) - point.y;
+template <class Source>
+ELASTICMVS_INLINE Lanes is_in_view(const Source& source, ImagePoint<Lanes> point) {
+  const Sources& sources = source.sources;
+  const Lanes to_right = source.of(sources.last_x) - point.x, to_bottom = source.of(sources.last_y) - point.y;
   const Lanes margin = lesser(lesser(to_right, to_bottom), lesser(point.x, point.y));
   return if_less(0.f, point.w, if_less(-1e-3f, margin, 1.f, 0.f), 0.f);
 }
 
-// The sources' nodes nearest to a point of each.
+// A source's node nearest to a point.
 struct SourceNodes {
-  Lanes w;       // of their planes at the point
-  Lanes shares;  // their four bytes, as they lie in memory
+  Lanes w;       // of its plane at the point
+  Lanes shares;  // its four bytes, as they lie in memory
 };
 
-ELASTICMVS_INLINE SourceNodes nodes_at(const Sources& sources, int first, ImagePoint<Lanes> there) {
-  const float step = sources.nodes[0].step;
-  const Lanes width = load(sources.node_columns + first), height = load(sources.node_rows + first);
-  const Lanes i = to_float(truncate(clamp<Lanes>(mul_add(there.x, 1.f / step, 0.5f), 0.f, width - 1.f)));
-  const Lanes j = to_float(truncate(clamp<Lanes>(mul_add(there.y, 1.f / step, 0.5f), 0.f, height - 1.f)));
-  int32_t column[kLanes], row[kLanes];
-  store(column, truncate(i)), store(row, truncate(j));
-  keep_in_memory(column), keep_in_memory(row);
+template <class Source>
+ELASTICMVS_INLINE SourceNodes nodes_at(const Source& source, ImagePoint<Lanes> there) {
+  const Sources& sources = source.sources;
+  const float step = sources.nodes[0].step, per_step = sources.nodes[0].per_step;
+  const Words i = truncate(clamp<Lanes>(mul_add(there.x, per_step, 0.5f), 0.f, source.of(sources.node_columns) - 1.f));
+  const Words j = truncate(clamp<Lanes>(mul_add(there.y, per_step, 0.5f), 0.f, source.of(sources.node_rows) - 1.f));
   Lanes fields[4];
-  load_records([&](int k) { return &at(sources.nodes[first + k], column[k], row[k]).plane.w; }, fields);
-  return {fields[0] + fields[1] * (there.x - i * step) + fields[2] * (there.y - j * step), fields[3]};
+  source.read_nodes(i, j, fields);
+  return {fields[0] + fields[1] * (there.x - to_float(i) * step) + fields[2] * (there.y - to_float(j) * step),
+          fields[3]};
 }
 
 // A plane that source s holds at its pixel (their_x, their_y), as the reference would hold it at (x, y).
@@ -57,16 +87,20 @@ ELASTICMVS_INLINE Plane plane_in_reference(const Sources& sources, int s, Plane 
 
 // Forward-backward reprojection error: from `here` to `there`, onto the source's own plane, and back. It is in pixels
 // of the coarser view.
-ELASTICMVS_INLINE Lanes reprojection_error(const Sources& sources, int first, const Link<Lanes>& link,
-                                           ImagePoint<Lanes> here, ImagePoint<Lanes> there) {
-  const Lanes w = nodes_at(sources, first, there).w;
-  const ImagePoint<Lanes> back = transfer_point(link.back, ImagePoint<Lanes>{there.x, there.y, w});
+template <class Source>
+ELASTICMVS_INLINE Lanes reprojection_error(const Source& source, const Link<Lanes>& link, ImagePoint<Lanes> here,
+                                           ImagePoint<Lanes> there) {
+  const ImagePoint<Lanes> back =
+      transfer_point(link.back, ImagePoint<Lanes>{there.x, there.y, nodes_at(source, there).w});
   return root(square(back.x - here.x) + square(back.y - here.y)) *
-         resolution_ratio(load(sources.zoom + first) * there.w / here.w);
+         resolution_ratio(source.of(source.sources.zoom) * there.w / here.w);
 }
 
 // Mean over the sources of (baseline along the optical axis / depth)^2.
-ELASTICMVS_INLINE float scale_spread(const Frame& frame, float w) { return frame.sources.parallax[0] * w * w; }
+template <class T>
+ELASTICMVS_INLINE T scale_spread(const Frame& frame, T w) {
+  return w * w * frame.sources.parallax[0];
+}
 
 // s^2 / (s^2 + kHalfSpread^2) for s = scale_spread: near 0 for sideways baselines, and near 1 under forward motion.
 ELASTICMVS_INLINE float scale_mismatch(const Frame& frame, float w) {
@@ -76,10 +110,11 @@ ELASTICMVS_INLINE float scale_mismatch(const Frame& frame, float w) {
 
 // Pixels of disparity per unit of w, as the root mean square over the sources. It is lowered under forward motion,
 // where the coarser view limits the resolution.
-ELASTICMVS_INLINE float typical_parallax(const Frame& frame, float x, float y, float w) {
+template <class T>
+ELASTICMVS_INLINE T typical_parallax(const Frame& frame, T x, T y, T w) {
   const float* terms = frame.sources.parallax;
-  return sqrtf(greater(terms[0] * (x * x + y * y) + terms[1] * x + terms[2] * y + terms[3], 1e-4f * terms[3] + 1e-24f) /
-               (1.f + kSpreadWeight * scale_spread(frame, w)));
+  const T squared = (x * x + y * y) * terms[0] + x * terms[1] + y * terms[2] + terms[3];
+  return root(greater(squared, T(1e-4f * terms[3] + 1e-24f)) / (scale_spread(frame, w) * kSpreadWeight + 1.f));
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -36,8 +36,9 @@ ELASTICMVS_INLINE float align_window(Homographies& homographies, Offset& offset,
   const float own = window.variance + window.noise;
   float mismatch = kUnseenCost;
   for (int step = 0; step < kTrackSteps; ++step) {
-    const Moments along_x = sample_window(window, image, homographies, s, {1.f, 0.f});
-    const Moments along_y = sample_window(window, image, homographies, s, {0.f, 1.f});
+    Taps taps;
+    const Moments along_x = sample_window(window, image, homographies, s, {1.f, 0.f}, taps, false);
+    const Moments along_y = sample_window(window, image, homographies, s, {0.f, 1.f}, taps, kTapBatch == kSamples);
     const float scale = 1.f / sqrtf((greater(along_x.mean_square - square(along_x.mean), 0.f) + window.noise) * own);
     const float x = along_x.drift * scale * own, y = along_y.drift * scale * own;
     const float dx = clamp(solver.xx * x + solver.xy * y, -image.step, image.step);

@@ -21,13 +21,15 @@ static __constant__ float kDevicePattern[2][kSamples] = {ELASTICMVS_PATTERN_X, E
 #endif
 alignas(64) static const float kHostPattern[2][kSamples] = {ELASTICMVS_PATTERN_X, ELASTICMVS_PATTERN_Y};
 
-ELASTICMVS_INLINE Lanes pattern(int axis, int first) {
+ELASTICMVS_INLINE const float* pattern_of(int axis) {
 #ifdef __CUDA_ARCH__
-  return load(kDevicePattern[axis] + first);
+  return kDevicePattern[axis];
 #else
-  return load(kHostPattern[axis] + first);
+  return kHostPattern[axis];
 #endif
 }
+
+ELASTICMVS_INLINE Lanes pattern(int axis, int first) { return load(pattern_of(axis) + first); }
 
 // kLanes samples of the pattern, laid over a grid of nodes.
 struct PatternSamples {
@@ -162,6 +164,13 @@ ELASTICMVS_INLINE float ramp_share(const Window& window) {
   return clamp((ramp.slope_x * sums.rx + ramp.slope_y * sums.ry) / (window.variance + window.noise), 0.f, 1.f);
 }
 
+// Blends texels cells[k] and cells[k] + 1. Times kBlendScale, the result is in texel units.
+ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, const int32_t* cells, Lanes right, Lanes down) {
+  Words columns[2];
+  load_pairs<sizeof(Texel)>(texels, cells, columns);
+  return blend_columns(columns, right, down);
+}
+
 // Weighted sums over the source's samples s, taken less the reference's mean.
 struct Moments {
   float mean, mean_square, covariance;
@@ -171,20 +180,23 @@ struct Moments {
 // Per source, the homography that takes (dx, dy, 1) to homogeneous cells of its image.
 using Homographies = PerSource[3][3];
 
-ELASTICMVS_INLINE Moments sample_window(const Window& window, const Map<const Texel>& image,
-                                        const Homographies& homographies, int source, Parallax<float> direction) {
-  const float last_column = float(image.width - 1) * 0.999999f, last_row = float(image.height - 1);
-  Lanes mean = 0.f, mean_square = 0.f, covariance = 0.f, drift = 0.f;
-  // A batch's addresses come before its loads, so that no load waits for the division.
-  constexpr int kBatch = 4 * kLanes;
-  for (int first = 0; first < kSamples; first += kBatch) {
-    alignas(64) int32_t cells[kBatch];
-    alignas(64) float right[kBatch], down[kBatch];
-    for (int n = 0; n < kBatch; n += kLanes) {
+// A CPU finds the addresses of many samples before it loads any, so that no load waits for a division. A GPU has other
+// threads to run meanwhile, and few registers.
+constexpr int kTapBatch = kLanes > 1 ? kSamples : 2;
+
+// Where samples of a window lie in a source.
+struct alignas(4 * kLanes) Taps {
+  int32_t cells[kTapBatch];
+  float right[kTapBatch], down[kTapBatch];
+
+  // Those from sample `first` on, through the homography at `place`.
+  ELASTICMVS_INLINE void locate(const Window& window, const Map<const Texel>& image, const Homographies& homographies,
+                                int place, int first) {
+    const float last_column = float(image.width - 1) * 0.999999f, last_row = float(image.height - 1);
+    for (int n = 0; n < kTapBatch; n += kLanes) {
       const Lanes dx = load(window.dx + first + n), dy = load(window.dy + first + n);
       const auto warp = [&](int r) {
-        return mul_add(dx, homographies[r][0][source],
-                       mul_add(dy, homographies[r][1][source], homographies[r][2][source]));
+        return mul_add(dx, homographies[r][0][place], mul_add(dy, homographies[r][1][place], homographies[r][2][place]));
       };
       const Lanes scale = Lanes(1.f) / warp(2);
       const Lanes u = clamp<Lanes>(warp(0) * scale, 0.f, last_column), v = clamp<Lanes>(warp(1) * scale, 0.f, last_row);
@@ -192,15 +204,27 @@ ELASTICMVS_INLINE Moments sample_window(const Window& window, const Map<const Te
       store(cells + n, cell_index(i, j, image.width));
       store(right + n, u - to_float(i)), store(down + n, v - to_float(j));
     }
-    keep_in_memory(cells);
-    for (int n = 0, k = first; n < kBatch; n += kLanes, k += kLanes) {
-      const Lanes grey =
-          mul_add(blend_texels(image.data, cells + n, load(right + n), load(down + n)), kBlendScale, -window.mean);
-      const Lanes weighted = grey * load(window.weight + k);
+  }
+};
+
+// With `located`, the first batch of `taps` is in place already.
+template <bool kWithDrift = true>
+ELASTICMVS_INLINE Moments sample_window(const Window& window, const Map<const Texel>& image,
+                                        const Homographies& homographies, int place, Parallax<float> direction,
+                                        Taps& taps, bool located) {
+  Lanes mean = 0.f, mean_square = 0.f, covariance = 0.f, drift = 0.f;
+  ELASTICMVS_ROLLED
+  for (int first = 0; first < kSamples; first += kTapBatch) {
+    if (first || !located) taps.locate(window, image, homographies, place, first);
+    keep_in_memory(taps.cells);
+    for (int n = 0, k = first; n < kTapBatch; n += kLanes, k += kLanes) {
+      const Lanes blend = blend_texels(image.data, taps.cells + n, load(taps.right + n), load(taps.down + n));
+      const Lanes grey = mul_add(blend, kBlendScale, -window.mean), weighted = grey * load(window.weight + k);
       mean = mean + weighted, mean_square = mul_add(weighted, grey, mean_square);
       covariance = mul_add(grey, load(window.grey + k), covariance);
-      drift = mul_add(
-          grey, mul_add(load(window.gradient_x + k), direction.x, load(window.gradient_y + k) * direction.y), drift);
+      if (kWithDrift)
+        drift = mul_add(
+            grey, mul_add(load(window.gradient_x + k), direction.x, load(window.gradient_y + k) * direction.y), drift);
     }
   }
   Moments moments;

@@ -53,7 +53,14 @@ ELASTICMVS_INLINE void sum_each(Lanes a, Lanes b, Lanes c, Lanes d, float* total
 ELASTICMVS_INLINE void store(int32_t* to, Words a) { _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), a.v); }
 ELASTICMVS_INLINE Words truncate(Lanes a) { return {_mm256_cvttps_epi32(a.v)}; }
 ELASTICMVS_INLINE Lanes to_float(Words a) { return _mm256_cvtepi32_ps(a.v); }
+ELASTICMVS_INLINE Words repeated(uint32_t word) { return {_mm256_set1_epi32(int(word))}; }
+ELASTICMVS_INLINE Lanes from_bits(Words a) { return _mm256_castsi256_ps(a.v); }
 ELASTICMVS_INLINE Words bits_of(Lanes a) { return {_mm256_castps_si256(a.v)}; }
+
+ELASTICMVS_INLINE Words joined_bytes(Words a, Words b, Words c, Words d) {
+  return {_mm256_or_si256(_mm256_or_si256(a.v, _mm256_slli_epi32(b.v, 8)),
+                          _mm256_or_si256(_mm256_slli_epi32(c.v, 16), _mm256_slli_epi32(d.v, 24)))};
+}
 
 ELASTICMVS_INLINE Words cell_index(Words i, Words j, int width) {
   return {_mm256_add_epi32(_mm256_madd_epi16(j.v, _mm256_set1_epi32(width)), i.v)};  // sides are under 2^15
@@ -64,26 +71,37 @@ ELASTICMVS_INLINE Lanes bit_field(Words a) {
   return _mm256_cvtepi32_ps(_mm256_and_si256(_mm256_srli_epi32(a.v, kShift), _mm256_set1_epi32((1 << kCount) - 1)));
 }
 
-template <int kWords = 1>
 ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
-  return {
-      _mm256_i32gather_epi32(static_cast<const int*>(base), _mm256_mullo_epi32(index.v, _mm256_set1_epi32(kWords)), 4)};
+  return {_mm256_i32gather_epi32(static_cast<const int*>(base), index.v, 4)};
 }
 
-ELASTICMVS_INLINE __m256i byte_gaps(Words a, uint32_t b) {
-  const __m256i other = _mm256_set1_epi32(int(b));
-  return _mm256_or_si256(_mm256_subs_epu8(a.v, other), _mm256_subs_epu8(other, a.v));
+template <int kBytes>
+ELASTICMVS_INLINE void load_pairs(const void* base, const int32_t* indices, Words* words) {
+  // Plain loads beat the gather instruction: 36 ns a window against 46 on Zen 4.
+  const auto two = [&](int k) {
+    const char* bytes = static_cast<const char*>(base);
+    uint64_t both;
+    memcpy(&both, indices + k, sizeof both);
+    const __m128i first = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes + (both & UINT32_MAX) * kBytes));
+    return _mm_loadh_pi(_mm_castsi128_ps(first), reinterpret_cast<const __m64*>(bytes + (both >> 32) * kBytes));
+  };
+  const __m256 a = _mm256_set_m128(two(4), two(0)), b = _mm256_set_m128(two(6), two(2));
+  words[0] = bits_of(_mm256_shuffle_ps(a, b, 0x88)), words[1] = bits_of(_mm256_shuffle_ps(a, b, 0xdd));
+}
+
+ELASTICMVS_INLINE __m256i byte_gaps(Words a, Words b) {
+  return _mm256_or_si256(_mm256_subs_epu8(a.v, b.v), _mm256_subs_epu8(b.v, a.v));
 }
 
 ELASTICMVS_INLINE Lanes dot_bytes(__m256i bytes, __m256i signed_bytes) {
   return to_float({_mm256_madd_epi16(_mm256_maddubs_epi16(bytes, signed_bytes), _mm256_set1_epi16(1))});
 }
 
-ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, uint32_t b) {
+ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, Words b) {
   return dot_bytes(byte_gaps(a, b), _mm256_set1_epi8(1));
 }
 
-ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, uint32_t b) {
+ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, Words b) {
   const __m256i gaps = _mm256_min_epu8(byte_gaps(a, b), _mm256_set1_epi8(127));
   return dot_bytes(gaps, gaps);
 }
@@ -91,7 +109,7 @@ ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, uint32_t b) {
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { return _mm256_i32gather_ps(base, index.v, 4); }
 
 template <class Address>
-ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {
+ELASTICMVS_INLINE void load_records(Address address, Lanes* fields, int /*used*/ = kLanes) {
   const auto pair = [&](int k) { return _mm256_set_m128(_mm_loadu_ps(address(k + 4)), _mm_loadu_ps(address(k))); };
   const __m256 a = pair(0), b = pair(1), c = pair(2), d = pair(3);
   const __m256 ab_low = _mm256_unpacklo_ps(a, b), ab_high = _mm256_unpackhi_ps(a, b);
@@ -102,21 +120,13 @@ ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {
 
 constexpr float kBlendScale = 1.f / 16384.f;
 
-ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, const int32_t* cells, Lanes right, Lanes down) {
-  // Plain loads beat the gather instruction: 36 ns a window against 46 on Zen 4.
-  const auto two = [&](int k) {
-    uint64_t both;
-    memcpy(&both, cells + k, sizeof both);
-    const __m128i first = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(texels + uint32_t(both)));
-    return _mm_loadh_pi(_mm_castsi128_ps(first), reinterpret_cast<const __m64*>(texels + (both >> 32)));
-  };
-  const __m256 a = _mm256_set_m128(two(4), two(0)), b = _mm256_set_m128(two(6), two(2));
+ELASTICMVS_INLINE Lanes blend_columns(const Words* columns, Lanes right, Lanes down) {
   // One integer multiply-add blends a column: its weights are (1 - down, down) in 14 bits.
   const __m256i lower = _mm256_cvtps_epi32((down * 16384.f).v);
   const __m256i weights =
       _mm256_or_si256(_mm256_slli_epi32(lower, 16), _mm256_sub_epi32(_mm256_set1_epi32(16384), lower));
-  const Lanes near = to_float({_mm256_madd_epi16(_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88)), weights)});
-  const Lanes far = to_float({_mm256_madd_epi16(_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xdd)), weights)});
+  const Lanes near = to_float({_mm256_madd_epi16(columns[0].v, weights)});
+  const Lanes far = to_float({_mm256_madd_epi16(columns[1].v, weights)});
   return mul_add(far - near, right, near);
 }
 

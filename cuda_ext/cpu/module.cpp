@@ -23,25 +23,31 @@ namespace avx2 {
 template <class Job>
 void run_rows(const Job&, int begin, int end);
 }
+namespace avx512 {
+template <class Job>
+void run_rows(const Job&, int begin, int end);
+}
 
 namespace {
 
-bool has_avx2() {
+// Fastest first.
+std::vector<std::string> instruction_sets() {
 #if !defined(ELASTICMVS_X86)
-  return false;
+  const bool avx2 = false, avx512 = false;
 #elif defined(_MSC_VER)
   int basic[4], extended[4];
   __cpuid(basic, 1), __cpuidex(extended, 7, 0);
-  const bool fma = basic[2] >> 12 & 1, xsave = basic[2] >> 27 & 1;
-  return fma && xsave && (_xgetbv(0) & 6) == 6 && (extended[1] >> 5 & 1);
+  const auto has = [](unsigned long long bits, unsigned long long wanted) { return (bits & wanted) == wanted; };
+  const auto saved = has(basic[2], 1 << 27) ? _xgetbv(0) : 0;  // the registers that the system saves
+  const bool avx2 = has(saved, 6) && has(basic[2], 1 << 12) && has(extended[1], 1 << 5);
+  const bool avx512 = avx2 && has(saved, 0xe6) && has(extended[1], 0xc0030000);  // F, DQ, BW and VL
 #else
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 #endif
-}
-
-// Fastest first.
-std::vector<std::string> instruction_sets() {
-  if (has_avx2()) return {"avx2", "portable"};
+  if (avx512) return {"avx512", "avx2", "portable"};
+  if (avx2) return {"avx2", "portable"};
   return {"portable"};
 }
 
@@ -58,7 +64,7 @@ class CpuRunner {
  public:
   using Device = nb::device::cpu;
 
-  CpuRunner(const std::string& instruction_set, int threads) : use_avx2_(instruction_set == "avx2"), cores_(threads) {
+  CpuRunner(const std::string& instruction_set, int threads) : instruction_set_(instruction_set), cores_(threads) {
     const auto usable = instruction_sets();
     if (std::find(usable.begin(), usable.end(), instruction_set) == usable.end())
       throw nb::value_error(("this processor cannot run " + instruction_set).c_str());
@@ -73,13 +79,14 @@ class CpuRunner {
   void launch(const Job& job) {
     auto* run_rows = &portable::run_rows<Job>;
 #ifdef ELASTICMVS_X86
-    if (use_avx2_) run_rows = &avx2::run_rows<Job>;
+    if (instruction_set_ == "avx2") run_rows = &avx2::run_rows<Job>;
+    if (instruction_set_ == "avx512") run_rows = &avx512::run_rows<Job>;
 #endif
     share_rows(cores_, job.extent.height, [&](int begin, int end) { run_rows(job, begin, end); });
   }
 
  private:
-  bool use_avx2_;
+  std::string instruction_set_;
   Cores cores_;
 };
 

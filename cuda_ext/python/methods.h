@@ -77,11 +77,9 @@ struct Methods {
     job.nodes = read.template grid<const Node>(nodes, "nodes");
     job.extent = extent_of(job.nodes), job.frame = read.geometric_frame(frame);
     job.matching = read.matching(matching);
-    const auto depth = read.template matching_array<float>(maps[0], "depth", job.nodes);
-    const auto normals = read.template matching_array<Vec3>(maps[1], "normals", job.nodes);
-    job.normals = read_only(normals);
+    job.depth = read.template matching_array<float>(maps[0], "depth", job.nodes);
+    job.normals = read.template matching_array<Vec3>(maps[1], "normals", job.nodes);
     job.factors = read.template matching_array<Vec3>(maps[2], "factors", job.nodes);
-    launch(runner, SurfaceJob{job.extent, job.frame.camera, job.nodes, depth, normals});
     launch(runner, job);
   }
 
@@ -177,7 +175,7 @@ struct Methods {
             "is unknown");
     job.weights = weights.data, job.outputs = weights.width,
     job.inputs = (weights.height - 1) / (job.kernel * job.kernel);
-    require(job.outputs % 8 == 0 && job.inputs > 0, "weights", "have the wrong shape");
+    require(job.outputs % 16 == 0 && job.inputs > 0 && job.inputs <= kMaxChannels, "weights", "have the wrong shape");
     job.input = read.template array<const float>(input, "input", job.inputs);
     job.output = read.template array<float>(output, "output", job.outputs);
     job.extent = extent_of(job.output);

@@ -155,10 +155,10 @@ def iteration(frame: Frame, sweep: Sweep, nodes: Grid) -> Iterator[Call]:
 
 def network_calls(scene: Scene) -> Iterator[Call]:
     """A strided layer of the encoder, and one of the decoder with its skip connection."""
-    features, halved, output = scene.floats(-1, 1, scene.height, scene.width, 8), scene.grid(2, 24), scene.grid(1, 8)
-    down = Convolution(scene.floats(-1, 1, 9 * 8 + 1, 24), kernel=3, stride=2, relu=True)
+    features, halved, output = scene.floats(-1, 1, scene.height, scene.width, 16), scene.grid(2, 48), scene.grid(1, 16)
+    down = Convolution(scene.floats(-1, 1, 9 * 16 + 1, 48), kernel=3, stride=2, relu=True)
     yield Call("convolve", (down, features, None, halved.values), (halved.values,))
-    up = Convolution(scene.floats(-1, 1, 24 + 1, 8), kernel=1, stride=1, relu=False)
+    up = Convolution(scene.floats(-1, 1, 48 + 1, 16), kernel=1, stride=1, relu=False)
     yield Call("convolve", (up, halved.values, features, output.values), (output.values,))
 
 

@@ -17,6 +17,7 @@ Embed = Callable[[Array], tuple[Array, int]]
 """From a photo to unit vectors (rows, columns, 8), and the pixels between them."""
 
 DIMENSIONS = 8
+CHANNEL_GROUP = 16  # the kernel gives a multiple of so many outputs
 HALVED_FROM = 256  # pixels; a longer photo is halved for the network
 LONGEST_SIDE = 512  # pixels; and halved again until it is no longer than this
 
@@ -40,15 +41,11 @@ def reduced_photo(photo: Array, least_step: int = 1) -> tuple[Array, int]:
 class Embedder:
     def __init__(self, weights: Weights, backend: Backend) -> None:
         self.weights, self.backend = weights, backend
-        self.layers = {
-            name: Convolution(
-                backend.upload(np.vstack([weights[f"{name}.weight"].T, weights[f"{name}.bias"]]).copy()),
-                layer.kernel,
-                layer.stride,
-                layer.relu,
-            )
-            for name, layer in LAYERS.items()
-        }
+        self.layers = {}
+        for name, layer in LAYERS.items():
+            rows = np.vstack([weights[f"{name}.weight"].T, weights[f"{name}.bias"]])
+            padded = np.ascontiguousarray(np.pad(rows, [(0, 0), (0, -layer.outputs % CHANNEL_GROUP)]))
+            self.layers[name] = Convolution(backend.upload(padded), layer.kernel, layer.stride, layer.relu)
 
     def __call__(self, photo: Array) -> tuple[Array, int]:
         """Unit vectors (rows, columns, 8) for a photo in uint8 BGR, and the pixels between them."""
@@ -59,12 +56,13 @@ class Embedder:
         height, width = photo.shape[:2]
         missing = [max(2 ** (len(WIDTHS) - 1) + 1 - side, 0) for side in (height, width)]  # for the coarsest scale
         inputs = network_input(cv2.copyMakeBorder(photo, 0, missing[0], 0, missing[1], cv2.BORDER_REPLICATE))
-        return unit_length(self.backend.download(forward(self.apply, self.backend.upload(inputs)))[:height, :width])
+        outputs = self.backend.download(forward(self.apply, self.backend.upload(inputs)))
+        return unit_length(outputs[:height, :width, :DIMENSIONS])
 
     def apply(self, name: str, features: DeviceArray, skip: DeviceArray | None) -> DeviceArray:
         layer = LAYERS[name]
         size = [math.ceil(side / layer.stride) for side in (features if skip is None else skip).shape[:2]]
-        output = self.backend.empty(*size, layer.outputs)
+        output = self.backend.empty(*size, self.layers[name].weights.shape[1])
         self.backend.kernels.convolve(self.layers[name], features, skip, output)
         return output
 

@@ -111,6 +111,7 @@ def train(
         if (out / WEIGHTS).exists() and not (start and Path(start).resolve() == (out / WEIGHTS).resolve()):
             raise ElasticMVSError(f"{out / WEIGHTS}: exists; go on from it with --initial_weights, or move it")
         write_options(out / "decision.yaml", options)
+        earlier: list[tuple[bool, dict[Kind, Samples]]] = []
         for number in range(options.rounds):
             # Each round has twice the students of the one before.
             chosen = students[: max(min(options.students, len(students)) >> (options.rounds - 1 - number), 1)]
@@ -119,8 +120,9 @@ def train(
                 for student, samples in zip(chosen, in_order(samples_of, chosen, backend.in_flight), strict=True):
                     found.append((student[0].validates, samples))
                     progress(f"Students, round {number + 1}", len(found) / len(chosen))
+            pooled, earlier = earlier + found, found  # the round before steadies the fit
             for kind in KINDS:
-                training, held = ([one[kind] for held, one in found if held == own and kind in one] for own in (0, 1))
+                training, held = ([one[kind] for held, one in pooled if held == own and kind in one] for own in (0, 1))
                 if training:
                     weights[kind] = fit(kind, Samples.joined(training), options.steps, options.seed)
                     report(kind, weights[kind], Samples.joined(held or training))

@@ -153,8 +153,9 @@ class Student:
         facing = np.maximum(np.abs(dot(unit_length(points), teacher.normals[pixels])), LEAST_FACING)
         beyond, allowed = points[:, 2] > far, tolerance * STRICTNESS[kind]
         errors = np.where(beyond, np.where(w > 0, np.inf, 0), ((w * points[:, 2] - 1) * facing / allowed).clip(-99, 99))
-        # What the teacher cannot match, no view confirms; but a plane may well hold it.
-        known, errors = confident | (kind != "plane"), np.where(confident, errors, -99)
+        # Where the teacher is unsure, a depth that differs is wrong, and one that agrees unknown. So is any plane.
+        known = confident | (np.abs(errors) >= 1) & (kind != "plane")
+        errors = np.where(confident, errors, -99)
         found.append(
             Samples(*(each.astype(np.float16) for each in (cues.reshape(-1, CUES[kind])[places[known]], errors[known])))
         )

@@ -76,7 +76,7 @@ def calls(kernels, make):
     matching = Matching(*make.floats(4).tolist(), *make.random.integers(0, 17, 2).tolist())
     sweep = Sweep(1, *make.floats(2).tolist(), False, make.grid(4, size), make.grid(8, size) if count > 1 else None)
     neighbours = [NeighbourView(make.link(), *make.floats(2, *make.size()), 1.0) for _ in range(count)]
-    layer = Convolution(make.floats(73, 24), 3, int(make.random.integers(1, 3)), True)
+    layer = Convolution(make.floats(73, 48), 3, int(make.random.integers(1, 3)), True)
     yield kernels.initialise, frame, 1, make.grid(4)
     yield kernels.upsample_planes, frame, make.grid(4), make.grid(4)
     evidence, (fitted, shared) = make.floats(*evidence_shape(count)), make.floats(2, 2, 3, 4)
@@ -115,8 +115,8 @@ def calls(kernels, make):
         kernels.convolve,
         layer,
         make.floats(*make.size(), 8),
-        make.floats(*size, 24) if count == 3 else None,
-        make.floats(*size, 24),
+        make.floats(*size, 48) if count == 3 else None,
+        make.floats(*size, 48),
     )
     yield kernels.check_consistency, frame.pinhole, FusionOptions(), neighbours, depth, make.floats(*size), out
     yield kernels.deduplicate, FusionOptions(), neighbours, depth, out
