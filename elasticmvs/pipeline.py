@@ -131,7 +131,7 @@ def network_for(options: Options, embed: Embed | None) -> Weights | Embed | None
 
 def open_scene(scene: Path, options: Options, job: Job) -> Scene:
     job.earlier.check_free([])  # before structure from motion, which may take hours
-    found = read_scene(scene, job.reading)
+    found = read_scene(scene, replace(job.reading, max_size=options.max_size))
     job.earlier.check_free(view.name for view in found.views)
     posed = prepare_scene(found, options.max_size, job.reading)
     cameras = [view.camera for view in posed.views]

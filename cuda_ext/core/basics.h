@@ -23,11 +23,13 @@
 #define ELASTICMVS_FUNCTION inline
 #endif
 
-// Unrolled, a loop over a window's samples would take more registers than a GPU thread should have.
+// Unrolled or inlined, the loops over a window's samples would take more registers than a GPU thread should have.
 #ifdef __CUDA_ARCH__
 #define ELASTICMVS_ROLLED _Pragma("unroll 1")
+#define ELASTICMVS_CALLED __host__ __device__ __noinline__ inline
 #else
 #define ELASTICMVS_ROLLED
+#define ELASTICMVS_CALLED ELASTICMVS_FUNCTION
 #endif
 
 namespace elasticmvs::ELASTICMVS_TARGET {

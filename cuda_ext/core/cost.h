@@ -90,6 +90,7 @@ ELASTICMVS_INLINE Projection project(Homographies& homographies, int first, cons
 ELASTICMVS_INLINE void prepare_homographies(ViewCosts& views, Homographies& homographies, const Window& window,
                                             const Frame& frame, const Matching& matching) {
   const Plane plane = views.plane;
+  ELASTICMVS_ROLLED
   for (int first = 0; first < frame.sources.count; first += kLanes) {
     const Projection seen = project(homographies, first, EachSource{frame.sources, first}, window, frame, matching,
                                     plane.w, plane.slope_x, plane.slope_y);
@@ -114,12 +115,13 @@ ELASTICMVS_INLINE Match match_of(const Moments* moments, int count, Lanes geomet
           correlation, sums[3] * scale * own};
 }
 
-ELASTICMVS_FUNCTION void evaluate_hypothesis(ViewCosts& views, const Window& window, const Frame& frame,
+ELASTICMVS_CALLED void evaluate_hypothesis(ViewCosts& views, const Window& window, const Frame& frame,
                                              const Matching& matching, Plane plane) {
   const Sources& sources = frame.sources;
   alignas(64) Homographies homographies;
   views.plane = plane;
   prepare_homographies(views, homographies, window, frame, matching);
+  ELASTICMVS_ROLLED
   for (int first = 0; first < sources.count; first += kLanes) {
     const int count = lesser(kLanes, sources.count - first);
     Moments moments[kLanes];
@@ -139,7 +141,7 @@ ELASTICMVS_FUNCTION void evaluate_hypothesis(ViewCosts& views, const Window& win
 }
 
 // The cost in source s alone of `count` planes, one per lane. No window waits for another's result.
-ELASTICMVS_FUNCTION Lanes costs_in_source(const Window& window, const Frame& frame, const Matching& matching, int s,
+ELASTICMVS_CALLED Lanes costs_in_source(const Window& window, const Frame& frame, const Matching& matching, int s,
                                           const Lanes* planes, int count) {
   alignas(64) Homographies homographies;
   const Lanes geometric =
@@ -159,6 +161,7 @@ ELASTICMVS_FUNCTION Lanes costs_in_source(const Window& window, const Frame& fra
 ELASTICMVS_INLINE Measurement measure(const ViewCosts& views, const Window& window, const Frame& frame,
                                       float largest_step) {
   Lanes drift = 0.f, information = 0.f;
+  ELASTICMVS_ROLLED
   for (int first = 0; first < frame.sources.count; first += kLanes) {
     const Lanes photometric = greater(load(views.photometric + first), Lanes(0.f));
     const Lanes excess = greater(load(views.cost + first) - views.total, Lanes(0.f));

@@ -200,7 +200,8 @@ ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int span_index, int j) {
       logf(100.f * frame.tolerance)};
   const Lanes probability =
       probabilities_from<kPixelUnits>(cues, job.model, size_t(j * job.nodes.width + span.first), span.count);
-  span.write(job.decisions, probability * is_unmasked(frame, nodes.x, nodes.y), if_less(0.f, prior, 1.f, 0.f));
+  // No depth is certain, also once its probability is rounded to a byte.
+  span.write(job.decisions, lesser(probability, Lanes(1.f - 1.f / kFullShare)) * is_unmasked(frame, nodes.x, nodes.y), if_less(0.f, prior, 1.f, 0.f));
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

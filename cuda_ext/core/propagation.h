@@ -83,6 +83,7 @@ ELASTICMVS_INLINE int choose(ViewCosts* evaluated, const Hypotheses& hypotheses,
   const int second_source = first_source < 2 ? (1 - first_source) % sources : random.unit() < 0.5f;
 
   float factors[kHypothesisRoom], hopes[kHypothesisRoom], ranks[kHypothesisRoom];
+  ELASTICMVS_ROLLED
   for (int first = 1; first < hypotheses.count; first += kLanes) {
     const int count = lesser(kLanes, hypotheses.count - first);
     Lanes planes[4];
@@ -98,6 +99,7 @@ ELASTICMVS_INLINE int choose(ViewCosts* evaluated, const Hypotheses& hypotheses,
 
   int best = 0;
   float best_energy = (evaluated[0].total + kCostFloor) * regulariser.factor(evaluated[0].plane.w, site);
+  ELASTICMVS_ROLLED
   for (int finalist = 0; finalist < kFinalists; ++finalist) {
     int next = 0;
     ranks[0] = INFINITY;

@@ -71,6 +71,7 @@ ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, co
   const float colour_sigma = matching.colour_sigma;
   alignas(64) float exponents[kSamples];
   Lanes closeness = 0.f, mixed = 0.f;
+  ELASTICMVS_ROLLED
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes u = clamp<Lanes>(mul_add(pattern(0, k), dilation, column), 0.f, last_column);
     const Lanes v = clamp<Lanes>(mul_add(pattern(1, k), dilation, row), 0.f, last_row);
@@ -104,6 +105,7 @@ ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, co
       kMismatchSigmaGain * window.scale_mismatch * falloff(sum(mixed) * (kMixedWindowFalloff / kSamples));
   const float per_difference = 1.f / ((colour_sigma + kTextureSigmaShare * typical) * (1.f + widening));
   Lanes total = 0.f, grey_total = 0.f, gx_total = 0.f, gy_total = 0.f;
+  ELASTICMVS_ROLLED
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes weight = falloff(load(window.weight + k) * per_difference + load(exponents + k));
     store(window.weight + k, weight);
@@ -118,6 +120,7 @@ ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, co
   window.noise = square(matching.noise / kGreyPerTexel);
 
   Lanes variance = 0.f, along_x = 0.f, along_y = 0.f;
+  ELASTICMVS_ROLLED
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes grey = load(window.grey + k) - window.mean, weighted = grey * load(window.weight + k) * scale;
     variance = mul_add(weighted, grey, variance);
@@ -129,6 +132,7 @@ ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, co
   const float per_grey = 1.f / (sums[0] + 1e-3f), gain_x = sums[1] * per_grey, gain_y = sums[2] * per_grey;
 
   Lanes xx = 0.f, xy = 0.f, yy = 0.f, at_x = 0.f, at_y = 0.f;
+  ELASTICMVS_ROLLED
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes grey = load(window.grey + k) - window.mean, weight = load(window.weight + k) * scale;
     const Lanes gx = load(window.gradient_x + k) - mean_gx - grey * gain_x, weighted_x = gx * weight;
@@ -153,6 +157,7 @@ ELASTICMVS_INLINE float off_centre(const Window& window, const Frame& frame) {
 // The share of the window's variance that a linear ramp explains. A ramp correlates with itself at any depth.
 ELASTICMVS_INLINE float ramp_share(const Window& window) {
   PlaneSums<Lanes> points;
+  ELASTICMVS_ROLLED
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes dx = load(window.dx + k), dy = load(window.dy + k), weighted_grey = load(window.grey + k);
     add_points(points, load(window.weight + k), dx, dy, 0.f);

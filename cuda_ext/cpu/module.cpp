@@ -71,7 +71,7 @@ class CpuRunner {
     if (threads < 1 || threads > 4096) throw nb::value_error("threads must lie between 1 and 4096");
   }
 
-  void set_stopped(bool stopped) { cores_.stopped = stopped; }
+  void set_stopped(bool stopped) { cores_.set_stopped(stopped); }
 
   bool owns(int /*device_id*/) const { return true; }
 
@@ -82,7 +82,7 @@ class CpuRunner {
     if (instruction_set_ == "avx2") run_rows = &avx2::run_rows<Job>;
     if (instruction_set_ == "avx512") run_rows = &avx512::run_rows<Job>;
 #endif
-    share_rows(cores_, job.extent.height, [&](int begin, int end) { run_rows(job, begin, end); });
+    cores_.share_rows(job.extent.height, [&](int begin, int end) { run_rows(job, begin, end); });
   }
 
  private:

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <functional>
+#include <mutex>
 #include <stdexcept>
 #include <system_error>
 #include <thread>
@@ -11,44 +13,94 @@
 
 namespace elasticmvs {
 
-struct Cores {
-  explicit Cores(int count) : count(count), free(count) {}
-  const int count;
-  std::atomic<int> free;  // negative while a helper has yet to make way for a caller
-  std::atomic<bool> stopped{false};
-};
+// A caller always works on its own job. So while each core has a view of its own, no thread waits for another. Cores
+// that fall idle go to helpers, which are started when they are first needed and then kept.
+class Cores {
+ public:
+  explicit Cores(int count) : count_(count) {}
 
-// The caller always works on its own job. So while each core has a view of its own, no thread waits for
-// another; cores that fall idle are taken on as helpers.
-inline void share_rows(Cores& cores, int rows, const std::function<void(int, int)>& run_rows) {
-  const int band = std::clamp(rows / (4 * cores.count), 1, 16);
-  std::atomic<int> next{0};
-  const auto run_band = [&] {
-    const int begin = cores.stopped ? rows : next.fetch_add(band);
-    if (begin < rows) run_rows(begin, std::min(begin + band, rows));
-    return begin < rows;
-  };
-  const auto help = [&] {
-    while (cores.free >= 0 && run_band()) continue;
-    ++cores.free;
-  };
-  std::vector<std::thread> helpers;
-  helpers.reserve(2 * cores.count);
-  --cores.free;
-  do {
-    while (cores.free > 0 && next + int(helpers.size()) * band < rows && helpers.size() < helpers.capacity()) {
-      --cores.free;
-      try {
-        helpers.emplace_back(help);
-      } catch (const std::system_error&) {
-        ++cores.free;  // the system gives no more threads; those that run do all the rows
-        break;
-      }
+  ~Cores() {
+    {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      closing_ = true;
     }
-  } while (run_band());
-  ++cores.free;
-  for (std::thread& helper : helpers) helper.join();
-  if (next < rows) throw std::runtime_error("the kernel was stopped");
-}
+    wanted_.notify_all();
+    for (std::thread& helper : helpers_) helper.join();
+  }
+
+  void set_stopped(bool stopped) { stopped_ = stopped; }
+
+  void share_rows(int rows, const std::function<void(int, int)>& run_rows) {
+    Work work{run_rows, rows, std::clamp(rows / (4 * count_), 1, 16)};
+    std::unique_lock<std::mutex> lock(mutex_);
+    open_.push_back(&work), ++busy_;
+    call_helpers(rows / work.band - 1);
+    lock.unlock();
+    while (run_band(work)) continue;
+    lock.lock();
+    open_.erase(std::find(open_.begin(), open_.end(), &work)), --busy_;
+    if (unfinished()) call_helpers(1);
+    work.left.wait(lock, [&] { return !work.helpers; });
+    if (work.next < rows) throw std::runtime_error("the kernel was stopped");
+  }
+
+ private:
+  struct Work {
+    const std::function<void(int, int)>& run_rows;
+    const int rows, band;
+    std::atomic<int> next{0};
+    int helpers = 0;
+    std::condition_variable left{};
+  };
+
+  bool run_band(Work& work) const {
+    const int begin = stopped_ ? work.rows : work.next.fetch_add(work.band);
+    if (begin < work.rows) work.run_rows(begin, std::min(begin + work.band, work.rows));
+    return begin < work.rows;
+  }
+
+  // This and the next are called under the lock.
+  Work* unfinished() const {
+    const auto found = std::find_if(open_.begin(), open_.end(), [](Work* work) { return work->next < work->rows; });
+    return found == open_.end() || stopped_ ? nullptr : *found;
+  }
+
+  void call_helpers(int most) {
+    const int wanted = std::min(most, count_ - busy_);
+    try {
+      for (; waiting_ < wanted && int(helpers_.size()) < count_ - 1; ++waiting_) helpers_.emplace_back([this] { help(); });
+    } catch (const std::system_error&) {
+      // The system gives no more threads; those that run do all the rows.
+    }
+    for (int k = 0; k < wanted; ++k) wanted_.notify_one();
+  }
+
+  void help() {
+    std::unique_lock<std::mutex> lock(mutex_);
+    while (!closing_) {
+      Work* work = busy_ < count_ ? unfinished() : nullptr;
+      if (!work) {
+        wanted_.wait(lock);
+        continue;
+      }
+      --waiting_, ++busy_, ++work->helpers;
+      lock.unlock();
+      while (busy_ <= count_ && run_band(*work)) continue;  // it makes way for a caller
+      lock.lock();
+      ++waiting_, --busy_;
+      if (!--work->helpers) work->left.notify_one();
+    }
+  }
+
+  const int count_;
+  std::mutex mutex_;
+  std::condition_variable wanted_;
+  std::vector<Work*> open_;
+  std::vector<std::thread> helpers_;
+  std::atomic<int> busy_{0};  // callers and helpers that run rows
+  std::atomic<bool> stopped_{false};
+  int waiting_ = 0;  // helpers that run none
+  bool closing_ = false;
+};
 
 }  // namespace elasticmvs

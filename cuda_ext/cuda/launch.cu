@@ -16,11 +16,12 @@ namespace {
 
 constexpr int kBlockWidth = 16;           // threads
 constexpr int kBlockHeight = 8;           // threads
+constexpr int kLeastBlocks = 4;           // per multiprocessor, which leaves a thread 128 registers
 constexpr int kCellsPerLaunch = 1 << 19;  // short enough for a desktop's watchdog on a small GPU
 
 // __grid_constant__ lets threads index the job's sources in place, without a copy each.
 template <class Job>
-__global__ void __launch_bounds__(kBlockWidth* kBlockHeight)
+__global__ void __launch_bounds__(kBlockWidth* kBlockHeight, kLeastBlocks)
     run_band(const __grid_constant__ Job job, int columns, int begin, int end) {
   const int column = blockIdx.x * blockDim.x + threadIdx.x, row = begin + blockIdx.y * blockDim.y + threadIdx.y;
   if (column < columns && row < end) run(job, column, row);

@@ -5,7 +5,7 @@ bends the depth.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -37,6 +37,7 @@ def brightness(vignetting: Vignetting, radius_squared: Array) -> Array:
     return value
 
 
+@lru_cache(maxsize=2)
 def evening_gains(vignetting: Vignetting, width: int, height: int) -> Array:
     """(height, width), at most 1: the centre is darkened, since the corners might overflow."""
     x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]

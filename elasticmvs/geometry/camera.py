@@ -1,7 +1,7 @@
 """The pinhole camera. docs/conventions.md states the axes and pixel centres."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -19,6 +19,10 @@ class Camera:
     def world_from_cam(self) -> Array:
         # Not the transpose: rotations in files are rounded, and large translations magnify that.
         return np.linalg.inv(self.cam_from_world)
+
+    @cached_property
+    def rays_from_pixels(self) -> Array:
+        return np.linalg.inv(self.intrinsics)
 
     @property
     def centre(self) -> Array:
@@ -71,13 +75,13 @@ class Camera:
 
     def rays(self, pixels: Array) -> Array:
         """Pixels (..., 2) to world directions (..., 3) that reach depth 1."""
-        matrix = self.world_from_cam[:3, :3] @ np.linalg.inv(self.intrinsics)
+        matrix = self.world_from_cam[:3, :3] @ self.rays_from_pixels
         directions: Array = pixels @ matrix[:, :2].T + matrix[:, 2]
         return directions
 
     def own_rays(self, x: Array, y: Array) -> Array:
         """Pixels (n) to directions (n, 3) in the camera's frame that reach depth 1."""
-        directions: Array = np.column_stack([x, y, np.ones(len(x))]) @ np.linalg.inv(self.intrinsics).T
+        directions: Array = np.column_stack([x, y, np.ones(len(x))]) @ self.rays_from_pixels.T
         return directions
 
     def unproject(self, pixels: Array, depth: Array) -> Array:
@@ -92,9 +96,14 @@ class Camera:
     def transfer_to(self, other: "Camera") -> Array:
         """(3, 4): takes (x, y, 1, 1 / depth) here to homogeneous pixels there."""
         towards = other.intrinsics @ other.cam_from_world[:3, :3]
-        rotation = towards @ self.world_from_cam[:3, :3] @ np.linalg.inv(self.intrinsics)
+        rotation = towards @ self.world_from_cam[:3, :3] @ self.rays_from_pixels
         return np.column_stack([rotation, towards @ (self.centre - other.centre)])
 
     def link_to(self, other: "Camera") -> Array:
         """(2, 3, 4) float32: the transfers there and back. No world coordinate is left in them."""
-        return np.stack([self.transfer_to(other), other.transfer_to(self)]).astype(np.float32)
+        return link_between(self, other).copy()
+
+
+@lru_cache(maxsize=4096)  # every pass asks for the same ones
+def link_between(own: Camera, other: Camera) -> Array:
+    return np.array([own.transfer_to(other), other.transfer_to(own)], np.float32)

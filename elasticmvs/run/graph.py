@@ -8,11 +8,13 @@ mypy checks the calls; use them only as arguments.
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, is_dataclass
+from functools import lru_cache
 from importlib.metadata import version
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numpy as np
 
+from elasticmvs.geometry.camera import Camera
 from elasticmvs.native.backend import Backend
 from elasticmvs.run.store import Shelf
 
@@ -20,6 +22,7 @@ Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")
 
 VERSION = version("elasticmvs")
+PLAIN = int, float, str, bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,12 +99,19 @@ class Stage(Generic[Value]):
         return cast(Sequence[Value], self)
 
 
+@lru_cache(maxsize=4096)
+def camera_digest(camera: Camera) -> str:
+    return digest_of(camera.numbers)
+
+
 def described(node: Any) -> Any:
     """Nested plain values whose repr tells all that the node's value depends on."""
-    if node is None or isinstance(node, int | float | str | bytes):
+    if node is None or isinstance(node, PLAIN):
         return node
     if isinstance(node, list | tuple):
-        return [described(part) for part in node]
+        return list(map(described, node))
+    if isinstance(node, Camera):
+        return camera_digest(node)
     if isinstance(node, np.ndarray):
         return node.dtype.str, node.shape, hashlib.sha256(node.tobytes()).hexdigest()
     if isinstance(node, Result):

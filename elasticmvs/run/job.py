@@ -35,8 +35,10 @@ class Job:
 
     @property
     def reading(self) -> Reading:
-        backend = self.scheduler.backend
-        return Reading(backend.threads, backend.in_flight, self.out / folder.WORK, self.scheduler.remember)
+        """For the first worker. The others wait meanwhile, so it takes their cores too."""
+        scheduler, workers = self.scheduler, self.scheduler.team.on_this_machine
+        cores = workers * scheduler.backend.threads, workers * scheduler.backend.in_flight
+        return Reading(*cores, self.out / folder.WORK, scheduler.remember, scheduler.progress)
 
     @property
     def staged(self) -> Path:

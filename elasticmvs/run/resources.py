@@ -13,8 +13,8 @@ from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.options import StereoOptions
 
-AIMED_AT = 2_500_000_000  # bytes, where no limit is given
-MOST_IN_FLIGHT = 8
+AIMED_AT, AIMED_AT_PER_THREAD = 2_500_000_000, 400_000_000  # bytes, where no limit is given; the greater holds
+MOST_IN_FLIGHT = 16
 CACHED_VIEWS = 14
 # Bytes, as measured on photos of 0.3 to 6 megapixels.
 BASE, PER_VIEW = 190_000_000, 30_000_000
@@ -34,9 +34,11 @@ def fit_memory(scheduler: Scheduler, views: Sequence[View | StoredView], stereo:
         raise ElasticMVSError(
             f"max_memory is {limit}, which is too little for photos of {pixels / 1e6:.1f} megapixels: {advice}"
         )
-    spare = (allowed or AIMED_AT) - BASE
-    scheduler.backend.in_flight = max(min(scheduler.backend.threads, MOST_IN_FLIGHT, spare // per_view), 1)
-    cache = min(spare - scheduler.backend.in_flight * per_view, CACHED_VIEWS * per_source * pixels)
+    threads = min(scheduler.backend.threads, MOST_IN_FLIGHT)
+    spare = (allowed or max(AIMED_AT, threads * AIMED_AT_PER_THREAD)) - BASE
+    scheduler.backend.in_flight = max(min(threads, spare // per_view), 1)
+    cached = CACHED_VIEWS + 2 * (scheduler.backend.in_flight - 1)
+    cache = min(spare - scheduler.backend.in_flight * per_view, cached * per_source * pixels)
     scheduler.resize_cache(max(cache, 1))
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from elasticmvs.io.progress import Progress, silent
+
 Remember = Callable[[object, Callable[[], Any]], Any]
 """Takes all that a slow step depends on, and the step. Returns its result as JSON holds it, maybe from earlier."""
 
@@ -13,5 +15,7 @@ Remember = Callable[[object, Callable[[], Any]], Any]
 class Reading:
     threads: int = 1
     in_flight: int = 1  # photos in memory at once
-    scratch: Path | None = None  # a folder for temporary files; None for the system's
+    scratch: Path | None = None  # a folder for working files; None for the system's
     remember: Remember = lambda _, compute: compute()
+    progress: Progress = silent
+    max_size: int = 2048  # pixels that stereo will reduce photos to

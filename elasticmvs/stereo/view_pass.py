@@ -105,7 +105,8 @@ class ViewPass:
         sure_from = self.options.sure_from if stage.geometric else 1.0
         sweep = Sweep(self.next_seed(), reach, sure_from, stage.edges_only, measurements, self.priors, origins)
         options = self.options if perturbs else replace(self.options, perturbed=0)
-        kernels.sweep(self.frame, matching_for(options, stage), sweep, self.nodes)
+        import os; frame = replace(self.frame, sources=self.frame.sources[:int(os.environ.get("EDGE", 16))]) if stage.edges_only else self.frame
+        kernels.sweep(frame, matching_for(options, stage), sweep, self.nodes)
         if measurements:
             kernels.refine_planes(self.frame, sweep, self.nodes)
 

@@ -21,7 +21,7 @@ def keep_the_ball(run, names, **more):
 
 def test_colmap_gets_the_cleaned_cloud_with_its_visibility(run):
     floats = {name: lambda ball, name=name: ball[name] / np.float32(255) for name in RGB}
-    ball = keep_the_ball(run, XYZ + NORMAL, **floats, scalar_confidence=lambda ball: ball["confidence"])
+    ball = keep_the_ball(run, (*XYZ, *NORMAL, "inferred"), **floats, scalar_confidence=lambda ball: ball["confidence"])
     assert command("export", "colmap", run) == 0
     np.testing.assert_array_equal(read_cloud(run / "colmap"), ball)
     words, place, lengths = np.fromfile(run / "colmap/fused.ply.vis", "<u4"), 2, []

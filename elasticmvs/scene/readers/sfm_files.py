@@ -1,5 +1,6 @@
 """Photos and masks in the form that COLMAP's feature extraction reads as this product does."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,7 +48,10 @@ class Unposed:
 def stage(root: Path, photos: Sequence[Unposed], work: Path, threads: int) -> tuple[Path, list[str], Path | None]:
     """The folder of photos to give COLMAP, their names in it, and the folder of their masks."""
     names = [photo.name for photo in photos]
-    if any(photo.needs_copy or printable(photo.name) != photo.name or "\\" in photo.name for photo in photos):
+    for left in ("images", "masks"):  # by a stopped run
+        shutil.rmtree(work / left, ignore_errors=True)
+    # COLMAP's list of pairs splits at spaces, and has comments.
+    if any(photo.needs_copy for photo in photos) or any(printable(n) != n or re.search(r"[\\\s#]", n) for n in names):
         suffixes = [".jpg" if photo.needs_copy else photo.path.suffix for photo in photos]
         root, names = work / "images", [f"{number:06d}{suffix}" for number, suffix in enumerate(suffixes)]
         root.mkdir()

@@ -2,85 +2,58 @@
 
 import hashlib
 import logging
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError, require_libraries
-from elasticmvs.io.files import require_room
-from elasticmvs.io.limits import DATABASE_PER_PHOTO, check_view_count
+from elasticmvs.io.limits import check_view_count
 from elasticmvs.native.threads import in_order
 from elasticmvs.scene.decoding import read_bytes
 from elasticmvs.scene.lens import Lens
 from elasticmvs.scene.listing import Listed, some_points
 from elasticmvs.scene.mask_files import find_masks, report_unmatched
 from elasticmvs.scene.names import brief, view_names
-from elasticmvs.scene.photos import Stored, inspect_photo
+from elasticmvs.scene.photos import inspect_photo
 from elasticmvs.scene.readers.logged_frame import find_log, in_frame_of, logged_poses, with_logged_poses
+from elasticmvs.scene.readers.sfm import Staged, largest_model
 from elasticmvs.scene.readers.sfm_files import Unposed, stage
 from elasticmvs.scene.reading import Reading
 
 log = logging.getLogger(__name__)
 
-MATCH_ALL_UP_TO = 150  # photos; more are matched in the order of their names, and by GPS
-LONGEST_SIDE = 1600
-ENOUGH_PLACED = 0.9
-FIRST_PAIR_DEGREES = 4, 16, 1.5  # in turn; COLMAP's own 16 finds no start in a walk along a street
+
+@contextmanager
+def working_folder(scratch: Path | None, inputs: object) -> Iterator[Path]:
+    """It stays in `scratch` if the work is stopped, for a run on the same `inputs` to go on from."""
+    if not scratch:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder)
+        return
+    work = scratch / f"sfm-{hashlib.sha256(ascii(inputs).encode()).hexdigest()[:24]}"
+    work.mkdir(exist_ok=True)
+    yield work
+    shutil.rmtree(work)
 
 
-def solve(root: Path, photos: Sequence[Unposed], targets: dict[str, Any], reading: Reading) -> dict[str, Any]:
+def solve(root: Path, photos: Sequence[Unposed], targets: dict[str, Any], inputs: object, reading: Reading) -> dict[str, Any]:
     """By the name of each photo that was placed: its lens, pose and some points, as plain lists."""
     require_libraries("structure from motion", None, "pycolmap")
     log.info("Running structure from motion on %d photos", len(photos))
-    with tempfile.TemporaryDirectory(dir=reading.scratch) as work:
-        root, names, masks = stage(root, photos, Path(work), reading.in_flight)
-        model = largest_model(root, names, [photo.stored for photo in photos], masks, Path(work), reading)
+    with working_folder(reading.scratch, inputs) as work:
+        root, names, masks = stage(root, photos, work, reading.in_flight)
+        model = largest_model(Staged(root, names, [photo.stored for photo in photos], masks), work, reading)
     if not model:
         return {}
     own_name = {name: photo.name for name, photo in zip(names, photos, strict=True)}
     if targets:
         model = with_logged_poses(model, {name: targets[own] for name, own in own_name.items()})
     return {own_name[image.name]: plain_image(model, image) for image in model.images.values() if image.has_pose}
-
-
-def largest_model(
-    root: Path, names: Sequence[str], stored: Sequence[Stored], masks: Path | None, work: Path, reading: Reading
-) -> Any:
-    import pycolmap
-
-    pycolmap.logging.minloglevel = 3
-    pycolmap.set_random_seed(0)
-    threads, reader = {"num_threads": reading.threads}, {"mask_path": masks} if masks else {}
-    # COLMAP shares a camera only where EXIF names its make, and photos with one each often cannot be placed.
-    groups: dict[object, list[str]] = {}
-    for name, photo in zip(names, stored, strict=True):
-        groups.setdefault((photo.size, photo.device), []).append(name)
-    extraction = {"num_threads": reading.in_flight, "max_image_size": LONGEST_SIDE}  # 450 MB a thread
-    database = work / "features.db"
-    require_room(work, DATABASE_PER_PHOTO * len(names), "structure from motion")
-    for group in groups.values():
-        pycolmap.extract_features(database, root, group, pycolmap.CameraMode.SINGLE, reader, extraction)
-    log.info("Matching their features")
-    if len(names) <= MATCH_ALL_UP_TO:
-        pycolmap.match_exhaustive(database, threads)
-    else:
-        pycolmap.match_sequential(database, threads, {"overlap": 6, "quadratic_overlap": False})
-        pycolmap.match_sequential(database, threads)
-        pycolmap.match_spatial(database, threads)
-    log.info("Placing the cameras")
-    model = None
-    for degrees in FIRST_PAIR_DEGREES:
-        mapper = {"init_min_tri_angle": degrees, "init_max_forward_motion": 1.0, "abs_pose_min_num_inliers": 20}
-        mapping = {**threads, "random_seed": 0, "extract_colors": False, "mapper": mapper}
-        mapping |= {"min_model_size": 2, "triangulation": {"ignore_two_view_tracks": len(names) > MATCH_ALL_UP_TO}}
-        models = pycolmap.incremental_mapping(database, root, work, mapping).values()
-        model = max(filter(None, [model, *models]), key=lambda one: one.num_reg_images(), default=None)
-        if model and model.num_reg_images() >= ENOUGH_PLACED * len(names):
-            break
-    return model
 
 
 def plain_image(model: Any, image: Any) -> dict[str, Any]:
@@ -105,9 +78,8 @@ def list_unposed(folder: Path, root: Path, names: Sequence[str], reading: Readin
     photos = list(map(Unposed, present, present.values(), stored, masks))
     drawn = [[hashlib.sha256(read_bytes(path)).hexdigest() for path in photo.mask_files] for photo in photos]
     digests, poses = [photo.stored.digest for photo in photos], [pose.tolist() for pose in targets.values()]
-    placed = reading.remember(
-        ("poses", list(present), digests, drawn, poses), lambda: solve(root, photos, targets, reading)
-    )
+    inputs = "poses", list(present), digests, drawn, poses
+    placed = reading.remember(inputs, lambda: solve(root, photos, targets, inputs, reading))
     if len(placed) < 2:
         report_unmatched(searched, list(present), masks)
         plain = "masked, black or plain" if any(drawn) else "black or plain"
