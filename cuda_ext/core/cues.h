@@ -59,6 +59,7 @@ struct ShadingCues {
   float seen, gross;  // shares of the samples that a source frames, and that land on something else
   float residual;     // log of the mean difference among the others
   float correlation;
+  float exposure;  // log of the difference in brightness that is put down to the cameras
 };
 
 // The region that a site's rays cross.
@@ -71,8 +72,8 @@ struct RegionCues {
 // The votes on the plane follow.
 struct PlaneCues {
   RegionCues region;
-  FitCues inside, inside_near, rim, rim_near, part, scene;
-  ShadingCues shading, pushed_back, at_infinity;  // the last two less the first
+  FitCues inside, inside_near, rim, rim_near, part, scene, islands;
+  ShadingCues shading, pushed_back, at_infinity, pulled_forward;  // the last three less the first
   float least_residual, least_gross;  // of any hypothesis, less its own
   float exact, one_sided, deviation;
   float parallel, perpendicular;                        // to a shared plane

@@ -8,6 +8,7 @@
 namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kPushedBack = 0.85f;     // factor on the inverse depth
+constexpr float kPulledForward = 1.06f;  // likewise; a column stands before the plane through its outline
 constexpr float kWellMatched = 0.9f;     // probability of a site's nodes, or of its prior, that needs no new fit
 constexpr float kAxisTolerance = 0.04f;  // radians
 
@@ -16,7 +17,7 @@ ELASTICMVS_INLINE FitCues supports(FitCues fit, float unit) {
 }
 
 ELASTICMVS_INLINE ShadingCues less(ShadingCues a, ShadingCues b) {
-  return {a.seen - b.seen, a.gross - b.gross, a.residual - b.residual, a.correlation - b.correlation};
+  return {a.seen - b.seen, a.gross - b.gross, a.residual - b.residual, a.correlation - b.correlation, a.exposure - b.exposure};
 }
 
 // What is found of a hypothesis before they are compared.
@@ -32,6 +33,7 @@ ELASTICMVS_INLINE void add_region_cues(PlaneCues& cues, const Region& region, Ve
   cues.rim = supports(tally(points.slice(kRays, kRays), m), 6.f);
   cues.inside_near = supports(tally(near.slice(0, kRays), m), 2.f),
   cues.rim_near = supports(tally(near.slice(kRays, kRays), m), 3.f);
+  cues.islands = supports(tally(region.islands(), m), 1.f);
   Lanes on = 0.f, exact = 0.f, along_x = 0.f, along_y = 0.f;
   for (int k = 0; k < points.count; k += kLanes) {
     const Lanes error = points.errors(k, m), weight = load(points.weight + k) * closeness(error);
@@ -184,6 +186,7 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
     cues.on_node = closeness(tolerances_to(node.plane.w)), cues.infinite = !k;
     if (k) {
       cues.pushed_back = less(shading_of(region, frame, m * kPushedBack), trial.shading);
+      cues.pulled_forward = less(shading_of(region, frame, m * kPulledForward), trial.shading);
       cues.deviation = log_tolerances(frame, sqrtf(trial.variance), w);
       cues.disparity = log_disparity(frame, x, y, w, per_cell);
       cues.facing = facing_at(plane_at(m, camera, x, y), camera, x, y);

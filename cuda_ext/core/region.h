@@ -11,18 +11,21 @@ constexpr float kRayStride = 2.f;       // cells
 constexpr float kRimContrast = 24.f;    // colour levels from one step to the next that end a ray
 constexpr int kRimWidth = 2;            // steps to each side of a rim
 constexpr float kNearSteps = 12.f;      // steps at which a node counts half as near
+constexpr int kWidestIsland = 24;  // double steps
 constexpr int kShadingSources = 4;  // the first so many
 constexpr float kGrossShading = 0.06f;  // share of the grey level; a sample that differs more shows something else
 
 struct alignas(64) Region {
   // The nodes inside, then those at the rim.
   float u[2 * kRays], v[2 * kRays], w[2 * kRays], weight[2 * kRays], near_weight[2 * kRays], scale[2 * kRays];
+  float island_weight[kRays];  // of the nodes at the rim that the part surrounds
   float along[2][kRays];
   float x[kRays], y[kRays], grey[kRays];  // of the shading
   RegionCues cues;
 
   ELASTICMVS_INLINE Points points() const { return {u, v, w, weight, scale, 2 * kRays}; }
   ELASTICMVS_INLINE Points near_points() const { return {u, v, w, near_weight, scale, 2 * kRays}; }
+  ELASTICMVS_INLINE Points islands() const { return {u + kRays, v + kRays, w + kRays, island_weight, scale + kRays, kRays}; }
 };
 
 struct Ray {
@@ -48,6 +51,32 @@ ELASTICMVS_INLINE RayEnd march(const Frame& frame, const Ray& ray, const Appeara
       return {steps, is_masked(colour)};
     before = colour;
   }
+}
+
+// The steps until the ray is back in the part, or 0 if it is not.
+ELASTICMVS_INLINE int steps_across(const Frame& frame, const Ray& ray, const Appearance& own) {
+  for (int steps = 1; steps <= kWidestIsland; ++steps) {
+    const float u = ray.x_at(float(steps)) * frame.colours.per_step + 0.5f;
+    const float v = ray.y_at(float(steps)) * frame.colours.per_step + 0.5f;
+    if (u < 0 || v < 0 || !contains(frame.colours, int(u), int(v))) break;
+    if (colour_distance(at(frame.colours, int(u), int(v)), own.colour) < 2.f * kRimContrast &&
+        is_in_part(frame, own.embedding, at(frame.embedding, int(u), int(v))))
+      return steps;
+  }
+  return 0;
+}
+
+// Whether the part surrounds what a ray has hit, as a wall does a picture. Nothing floats in the sky.
+ELASTICMVS_INLINE bool is_island(const Frame& frame, const Ray& from_rim, const Appearance& own) {
+  const int across = steps_across(frame, from_rim, own);
+  if (across < 2) return false;
+  const float x = from_rim.x_at(0.5f * float(across)), y = from_rim.y_at(0.5f * float(across));
+  const float stride = 2.f * kRayStride * frame.colours.step;
+  for (int side = 0; side < 4; ++side) {
+    const float step = side & 1 ? -stride : stride;
+    if (!steps_across(frame, {x, y, side & 2 ? step : 0.f, side & 2 ? 0.f : step}, own)) return false;
+  }
+  return true;
 }
 
 // Puts the best node from step `first` to step `last` into a place of the region.
@@ -93,6 +122,9 @@ ELASTICMVS_FUNCTION void survey(Region& region, const Frame& frame, const Map<co
     const Colour beyond = nearest(frame.colours, ray.x_at(steps + kRimWidth), ray.y_at(steps + kRimWidth));
     total_steps += steps, least_steps = lesser(least_steps, steps);
     open += end.open, open_above += end.open * greater(-dy, 0.f);
+    const Ray from_rim{ray.x_at(steps), ray.y_at(steps), 2.f * ray.dx, 2.f * ray.dy};
+    const float rim_weight = region.weight[kRays + k];
+    region.island_weight[k] = rim_weight > 0.25f && is_island(frame, from_rim, {last, own.embedding}) ? rim_weight : 0.f;
     painted += !end.open * falloff(colour_distance(last, beyond) / kRimContrast);
     grey += region.grey[k] - region.grey[0], squares += square(region.grey[k] - region.grey[0]);
   }
@@ -114,7 +146,7 @@ ELASTICMVS_FUNCTION void survey(Region& region, const Frame& frame, const Map<co
 ELASTICMVS_FUNCTION ShadingCues shading_of(const Region& region, const Frame& frame, Vec3 m) {
   const Sources& sources = frame.sources;
   const Plane plane = plane_at(m, frame.camera, 0.f, 0.f);
-  float seen = 0, kept = 0, residual = 0, correlation = 0;
+  float seen = 0, kept = 0, residual = 0, correlation = 0, exposures = 0;
   const int count = lesser(sources.count, kShadingSources);
   for (int s = 0; s < count; ++s) {
     const Map<const Texel>& image = sources.texels[s];
@@ -160,11 +192,12 @@ ELASTICMVS_FUNCTION ShadingCues shading_of(const Region& region, const Frame& fr
     // The source's shading is the reference's plus the difference.
     const float per_weight = 1.f / (t[1] + 1e-6f), own = n[0] - t[3] * t[3] * per_weight;
     const float mixed = n[3] - t[3] * n[1] * per_weight, apart = n[2] - n[1] * n[1] * per_weight;
-    seen += t[0], kept += t[1], residual += t[2];
+    seen += t[0], kept += t[1], residual += t[2], exposures += t[1] * fabsf(exposure);
     correlation += t[1] * (own + mixed) / sqrtf(greater(own * (own + 2.f * mixed + apart), 0.f) + 1e-9f);
   }
   return {seen / float(kRays * count), 1.f - kept / (seen + 1e-3f),
-          logf((residual + kGrossShading * 0.1f) / (kept + 0.1f) + 5e-4f) + 5.f, correlation / (kept + 1.f)};
+          logf((residual + kGrossShading * 0.1f) / (kept + 0.1f) + 5e-4f) + 5.f, correlation / (kept + 1.f),
+ logf(exposures / (kept + 0.1f) + 1e-3f) + 4.f};
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

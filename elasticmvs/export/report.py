@@ -20,6 +20,7 @@ from elasticmvs.run.record import StoredView
 from elasticmvs.run.summary import Summary
 
 DRAWN_POINTS, WIDTH, HEIGHT = 200_000, 400, 320
+PLAIN = 5  # grey levels of the Laplacian
 PANELS = ("photo", "depth", "normals", "confidence", "parts")
 
 HEAD = """<!DOCTYPE html>
@@ -56,15 +57,23 @@ def cloud_pictures(cloud: Path, views: Sequence[StoredView]) -> list[Array]:
     return pictures
 
 
-def advice_on(maps: StoredMaps, index: int, tally: Tally, usual: float) -> str | None:
-    """`usual` is the median share of pixels that other views confirm."""
-    if tally.agreed >= max(0.4 * usual, 0.1):
+def grey_photo(maps: StoredMaps, index: int) -> Array:
+    strip = cv2.imdecode(np.frombuffer(maps.preview(index), np.uint8), cv2.IMREAD_GRAYSCALE)
+    return np.array_split(np.asarray(strip), len(PANELS), axis=1)[0]
+
+
+def sharpness_of(grey: Array) -> float:
+    return float(np.percentile(np.abs(cv2.Laplacian(grey, cv2.CV_32F)), 80))
+
+
+def advice_on(maps: StoredMaps, index: int, tally: Tally, usual: float, is_dullest: bool) -> str | None:
+    """`usual` is the median share of pixels that other views confirm. A blurred photo may get its depth from them."""
+    if tally.agreed >= max(0.4 * usual, 0.1) and not is_dullest:
         return None
-    view, strip = maps.views[index], np.frombuffer(maps.preview(index), np.uint8)
-    grey = np.array_split(np.asarray(cv2.imdecode(strip, cv2.IMREAD_GRAYSCALE)), len(PANELS), axis=1)[0]
+    view, grey = maps.views[index], grey_photo(maps, index)
     if np.percentile(grey, 90) < 30 or np.percentile(grey, 10) > 245:
         return "The photo is very dark or washed out. Expose it better, or leave it out."
-    if np.percentile(np.abs(cv2.Laplacian(grey, cv2.CV_32F)), 80) < 5:
+    if sharpness_of(grey) < PLAIN:
         return "The photo is mostly plain, blurred or masked. Take it sharper, with some texture in the frame."
     if len(view.sources) < 3:
         return "Few photos overlap this one. Add some from a step to either side."
@@ -90,7 +99,9 @@ def sections(cloud: Path, maps: StoredMaps, tallies: Sequence[Tally], summary: S
     yield "<h2>Times</h2><table>" + "".join(f"<tr><th>{escape(a)}<td>{escape(b)}" for a, b in rows) + "</table>"
 
     usual = float(np.median([tally.agreed for tally in tallies]))
-    advice = {k: text for k, tally in enumerate(tallies) if (text := advice_on(maps, k, tally, usual))}
+    sharpness = np.array([sharpness_of(grey_photo(maps, k)) for k in range(len(tallies))])
+    dullest = (sharpness < min(np.median(sharpness) / 4, PLAIN)).tolist()
+    advice = {k: text for k, tally in enumerate(tallies) if (text := advice_on(maps, k, tally, usual, dullest[k]))}
     yield "<h2>Advice</h2>" + ("<ul>" if advice or summary.left_out else "<p>No view did badly.</p><ul>")
     yield from (f'<li><a href="#view{k}">{escape(maps.views[k].name)}</a>: {text}' for k, text in advice.items())
     if summary.left_out:

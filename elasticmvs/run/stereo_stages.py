@@ -126,8 +126,7 @@ class StereoStages:
 
     def next_pass(self, run: Callable[..., Value]) -> Callable[[int], Value]:
         """Per view, a placeholder for the pass that follows `planes`, with all as it is now."""
-        number, views, matched = len(self.planes), self.views, self.matched
-        embeddings = self.embeddings if number else None  # the first pass may yet correct the photos
+        number, views, matched, embeddings = len(self.planes), self.views, self.matched, self.embeddings
         stage, before, prior = self.schedule[number], self.planes[-1] if number else None, self.prior
         levels = self.inputs.levels(stage.image_step, self.vignetting or vignetting.NONE)
         tolerances, models = self.tolerances, self.models if stage.judges or stage.fits_prior else None

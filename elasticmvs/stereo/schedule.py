@@ -65,7 +65,7 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
     reach = 0.1
     while step >= 1:
         node_step = 2 * step if step > 1 else min(max(options.spacing, 2), passes[-1].node_step)
-        passes += [Pass(step, node_step, iterations=1, reach=reach)] * options.passes
+        passes += [Pass(step, node_step, iterations=2 if len(passes) == 1 else 1, reach=reach)] * options.passes
         step, reach = step // 2, reach / 2
     cell, node_step = judged_step(cameras), passes[-1].node_step
     passes.append(Pass(cell, node_step, iterations=0, reach=0, judges=True))

@@ -16,6 +16,7 @@ from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.schedule import Pass
 
 NOISE_DECAY = 0.7  # exponent of the pyramid step; 1 for white noise, but an image's noise is correlated
+EDGE_SOURCES = int(__import__("os").environ.get("EDGE", 16))  # the first so many are matched at edges
 SHARED_PLANES = 4, 8  # seeds, as the rows and columns of a launch
 
 
@@ -105,7 +106,7 @@ class ViewPass:
         sure_from = self.options.sure_from if stage.geometric else 1.0
         sweep = Sweep(self.next_seed(), reach, sure_from, stage.edges_only, measurements, self.priors, origins)
         options = self.options if perturbs else replace(self.options, perturbed=0)
-        import os; frame = replace(self.frame, sources=self.frame.sources[:int(os.environ.get("EDGE", 16))]) if stage.edges_only else self.frame
+        frame = replace(self.frame, sources=self.frame.sources[:EDGE_SOURCES]) if stage.edges_only else self.frame
         kernels.sweep(frame, matching_for(options, stage), sweep, self.nodes)
         if measurements:
             kernels.refine_planes(self.frame, sweep, self.nodes)

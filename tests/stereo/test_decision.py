@@ -28,7 +28,7 @@ def test_the_kernel_runs_the_model_that_training_fits(rendered, backend):
     maps, view = stereo.scheduler.values(stereo.depth_maps())[0], stereo.views[0]
     expected = probabilities(decision_weights()["pixel"], cues["pixel", view.camera].reshape(-1, CUES["pixel"]))
     in_range = (maps.depth <= view.known_range[1]).ravel()
-    np.testing.assert_allclose(maps.decisions[..., 0].ravel(), expected * in_range, atol=1e-3)
+    np.testing.assert_allclose(maps.decisions[..., 0].ravel(), np.minimum(expected, 254 / 255) * in_range, atol=1e-3)
     assert expected.std() > 0.05
 
 
