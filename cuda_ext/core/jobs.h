@@ -350,11 +350,34 @@ struct DeduplicateJob {
   Map<float> unique;
 };
 
+constexpr int kColourViews = 9;  // the reference and its first neighbours
+
+struct ColourViews {
+  ConsistencyThresholds thresholds;
+  NeighbourViews neighbours;
+  Map<const Colour> photos[kColourViews];
+};
+
+struct SampleColoursJob {
+  Extent extent;
+  ColourViews views;
+  Map<const float> depth;
+  float* samples;  // per node and view: three channels and r^2, or zeros
+};
+
+struct BlendColoursJob {
+  Extent extent;
+  ColourViews views;
+  float gains[kColourViews][3], vignetting[2];
+  Map<const float> depth;
+  Map<Colour> colours;
+};
+
 // clang-format off
 #define ELASTICMVS_FOR_EACH_JOB(X)                                                                            \
   X(InitialiseJob) X(UpsamplePlanesJob) X(SweepJob) X(RefinePlanesJob) X(EvaluatePlanesJob)                   \
   X(ConfidenceJob) X(UpsampleEmbeddingJob) X(SampleEvidenceJob) X(FitSharedPlanesJob) X(DistinctPlanesJob) X(JudgeNodesJob) X(JudgePixelsJob) X(FitPriorJob) X(InterpolatePriorJob)          \
-  X(TrackJob) X(ConvolveJob) X(CheckConsistencyJob) X(DeduplicateJob) X(SurfaceJob)
+  X(TrackJob) X(ConvolveJob) X(CheckConsistencyJob) X(DeduplicateJob) X(SurfaceJob) X(SampleColoursJob) X(BlendColoursJob)
 // clang-format on
 
 }  // namespace elasticmvs

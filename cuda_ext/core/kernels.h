@@ -1,6 +1,7 @@
 // Every job's run(job, column, row). Include a Lanes header first.
 #pragma once
 
+#include "colours.h"
 #include "confidence.h"
 #include "convolution.h"
 #include "decision.h"
@@ -20,6 +21,7 @@ inline int calls_per_row(const Job& job) {
 }
 inline int calls_per_row(const ConvolveJob& job) { return (job.extent.width + kTilePixels - 1) / kTilePixels; }
 inline int calls_per_row(const CheckConsistencyJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
+inline int calls_per_row(const BlendColoursJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
 inline int calls_per_row(const DeduplicateJob& job) { return (job.extent.width + kLanes - 1) / kLanes; }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -1,6 +1,7 @@
 // The methods that both back ends' Runner classes offer to Python, one per job.
 #pragma once
 
+#include "colour_methods.h"
 #include "reader.h"
 
 namespace elasticmvs {
@@ -224,6 +225,8 @@ void bind_jobs(nb::class_<Runner>& type) {
   type.def("convolve", &Of::convolve, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   type.def("check_consistency", &Of::check_consistency);
   type.def("deduplicate", &Of::deduplicate);
+  type.def("sample_colours", &ColourMethods<Runner>::sample_colours);
+  type.def("blend_colours", &ColourMethods<Runner>::blend_colours);
 }
 
 }  // namespace elasticmvs

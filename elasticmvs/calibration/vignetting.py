@@ -49,8 +49,13 @@ def evened_level(image: Array, step: int, vignetting: Vignetting, backend: Backe
     return build_level(image, step, backend, None if vignetting == NONE else partial(evening_gains, vignetting))
 
 
+def pair_rows(own_log: Array, own_radii: Array, log: Array, radii: Array) -> Array:
+    """From two views' log values and r^2 at the same points: their log ratio, their log sum, and the two terms."""
+    return np.column_stack([own_log - log, own_log + log, own_radii - radii, own_radii**2 - radii**2])
+
+
 def compare(views: Sequence[CoarseView], levels: Sequence[Level], backend: Backend) -> list[Array]:
-    """The first view against each other one. A shared point's row is its log ratio, its log sum, and the two terms."""
+    """The `pair_rows` of the first view and each other one, at the points that they share."""
     points, matched = lattice(views[0])
 
     def look(view: CoarseView, level: Level) -> tuple[Array, Array, Array]:
@@ -62,10 +67,7 @@ def compare(views: Sequence[CoarseView], levels: Sequence[Level], backend: Backe
         return usable & visible(points, matched, view), np.log(values + 1), radii
 
     (own_seen, own_log, own_radii), *others = map(look, views, levels)
-    return [
-        np.column_stack([own_log - log, own_log + log, own_radii - radii, own_radii**2 - radii**2])[own_seen & seen]
-        for seen, log, radii in others
-    ]
+    return [pair_rows(own_log, own_radii, log, radii)[own_seen & seen] for seen, log, radii in others]
 
 
 def without_exposure(rows: Array, sizes: list[int], weights: Array) -> Array:

@@ -47,7 +47,7 @@ def export_splat(run: Path, out: Path, points: int) -> Path:
 
         def write_view(index: int) -> tuple[str, Camera, bool]:
             original = load_original(maps.views[index])
-            photo, camera = original or (stored_photo(maps, index), maps.views[index].camera)
+            photo, camera = original or (maps.masked_photo(index), maps.views[index].camera)
             target = centred(camera)
             check_image_size(maps.path("colour", index), target.width, target.height)
             return write_photo(place, stems[index], reframed(photo, camera, target)), target, bool(original)
@@ -69,13 +69,6 @@ def plain_stem(name: str) -> str:
     """graphdeco's loader takes only ASCII and may drop folders, and gsplat pairs photos by the order of their names."""
     letters = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
     return re.sub(r"[^A-Za-z0-9_-]", "_", letters)[-200:]
-
-
-def stored_photo(maps: StoredMaps, index: int) -> Array:
-    photo = cv2.cvtColor(maps.photo(index), cv2.COLOR_BGR2BGRA)
-    if (mask := maps.mask(index)) is not None:
-        photo[..., 3] = mask
-    return photo
 
 
 def centred(camera: Camera) -> Camera:

@@ -83,11 +83,16 @@ def check_consistency(
 
 def deduplicate(
     view: FusionView, neighbours: Sequence[FusionView], options: FusionOptions, backend: Backend
-) -> tuple[Array, Array]:
-    """The pixels (n) that no agreeing view sees in finer detail, as flat indices, and their world points (n, 3)."""
-    camera, own = view.camera, backend.empty(*view.depth.shape)
+) -> FusionView:
+    """The view with only the pixels that no agreeing view sees in finer detail."""
+    own = backend.empty(*view.depth.shape)
     backend.kernels.deduplicate(options, [linked(view, other) for other in neighbours], view.depth, own)
-    depth = backend.download(own).ravel()
+    return replace(view, depth=own)
+
+
+def positions_of(view: FusionView, options: FusionOptions, backend: Backend) -> tuple[Array, Array]:
+    """The pixels (n) whose points lie in the crop box, as flat indices, and those world points (n, 3)."""
+    camera, depth = view.camera, backend.download(view.depth).ravel()
     pixels = np.flatnonzero(depth > 0)
     positions = camera.unproject(np.column_stack(np.divmod(pixels, camera.width)[::-1]), depth[pixels])
     if crop := options.crop:

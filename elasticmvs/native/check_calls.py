@@ -172,6 +172,11 @@ def fusion_calls(scene: Scene) -> Iterator[Call]:
     arguments = scene.camera.pinhole, Thresholds(), neighbours, depth, confidence, consistent
     yield Call("check_consistency", arguments, (consistent,))
     yield Call("deduplicate", (Thresholds(), neighbours[:1], depth, unique), (unique,))
+    photos = [scene.floats(0, 255, *size, 4).astype(np.uint8) | np.array([0, 0, 0, 255], np.uint8) for _ in range(4)]
+    samples, colours = np.zeros((9, 11, 16), np.float32), np.zeros((*size, 4), np.uint8)
+    yield Call("sample_colours", (Thresholds(), neighbours, photos, depth, samples), (samples,))
+    exposure = [(0.8, 1.0, 1.1)] * 4, (-0.3, 0.1)
+    yield Call("blend_colours", (Thresholds(), neighbours, photos, *exposure, depth, colours), (colours,))
 
 
 def kernel_calls(width: int, height: int) -> Iterator[Call]:

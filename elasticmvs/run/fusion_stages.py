@@ -1,15 +1,17 @@
-"""The stages of fusion. The maps stream through them twice: to be checked, and to give their points."""
+"""The stages of fusion. The maps stream through them three times: for depth, for exposure, and for points."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from elasticmvs.fusion import fuse
+from elasticmvs.calibration import exposure
+from elasticmvs.calibration.exposure import Exposure, Ratios, Samples
+from elasticmvs.fusion import colours, fuse
 from elasticmvs.fusion.fuse import ConsistentDepth, FusionView, Tally
 from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.fusion.points import Points
-from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.arrays import Array, DeviceArray
 from elasticmvs.io.ply import NORMAL, RGB, XYZ, vertices_from, write_ply
 from elasticmvs.run.graph import Stage, Step, known_as, later
 from elasticmvs.run.maps import StoredMaps
@@ -37,6 +39,20 @@ def vertices_of(points: Points, precise: bool) -> Array:
     )
 
 
+def exposure_of(samples: Callable[[int], Samples], others: Sequence[Sequence[int]], scheduler: Scheduler) -> Exposure:
+    """`samples(k)` plans the samples of view k in itself and in `others[k]`."""
+    count = len(others)
+    sampled = Stage("colour samples", count, samples, cached=True)
+    scheduler.finish(sampled)
+    lens = scheduler.once(
+        lambda: exposure.fit_vignetting(scheduler.get(sampled, k) for k in exposure.lens_views(count))
+    )
+    shelf, step = scheduler.store.records("ratios", Ratios), Step("fusion", "Fusion", 0.4, 0.5)
+    ratios = Stage("ratios", count, lambda k: later(exposure.ratios_of, sampled[k], lens), shelf, step=step)
+    scheduler.finish(ratios)
+    return scheduler.once(lambda: exposure.fit_exposure(others, [scheduler.get(ratios, k) for k in range(count)], lens))
+
+
 def fused(
     maps: StoredMaps, identity: str, options: FusionOptions, scheduler: Scheduler
 ) -> Iterator[tuple[Array, Tally]]:
@@ -55,23 +71,39 @@ def fused(
         others = [confident[other] for other in neighbours[k]]
         return later(fuse.check_consistency, confident[k], others, options, backend)
 
-    def points_of(checked: ConsistentDepth, view: FusionView, others: list[FusionView]) -> tuple[Array, Tally]:
-        pixels, positions = fuse.deduplicate(view, others, options, backend)
+    def photo(k: int) -> DeviceArray:
+        return later(colours.on_device, later(StoredMaps.masked_photo, stored, k), backend)
+
+    def views_of(group: list[int]) -> list[FusionView]:
+        return [later(fuse.consistent_view, n, cameras[n], consistent[n]) for n in group]
+
+    def samples(k: int) -> Samples:
+        return later(colours.sample_colours, views_of(blended[k]), [photos[n] for n in blended[k]], options, backend)
+
+    def points_of(
+        checked: ConsistentDepth, views: list[FusionView], shown: list[DeviceArray], own: Exposure
+    ) -> tuple[Array, Tally]:
+        view = fuse.deduplicate(views[0], views[1:], options, backend)
+        pixels, positions = fuse.positions_of(view, options, backend)
         normals = maps.normals_at(view.number, pixels) @ view.camera.world_from_cam[:3, :3].T.astype(np.float32)
-        colours = maps.photo(view.number).reshape(-1, 3).take(pixels, axis=0)[:, ::-1]
+        rgb = colours.blend_colours([view, *views[1 : len(shown)]], shown, own, pixels, options, backend)
         probability, inferred = (
             values.take(pixels) for values in (maps.probability(view.number), maps.inferred(view.number))
         )
-        points = Points(positions, normals, colours, probability, inferred.view(np.uint8))
+        points = Points(positions, normals, rgb, probability, inferred.view(np.uint8))
         return vertices_of(points, precise), Tally(checked.confident, checked.confirmed)
 
     def points(k: int) -> tuple[Array, Tally]:
-        view, *others = (later(fuse.consistent_view, n, cameras[n], consistent[n]) for n in [k, *neighbours[k]])
-        return later(points_of, consistent[k], view, others)
+        shown = [photos[n] for n in blended[k]]
+        return later(points_of, consistent[k], views_of([k, *neighbours[k]]), shown, fitted.of(blended[k]))
 
     confident = Stage("confident", count, load, cached=True)
-    shelf, step = scheduler.store.records("consistent", ConsistentDepth, backend), Step("fusion", "Fusion", 0, 0.5)
+    shelf, step = scheduler.store.records("consistent", ConsistentDepth, backend), Step("fusion", "Fusion", 0, 0.4)
     consistent = Stage("consistent", count, check, shelf, cached=True, step=step, replaces=[confident])
+    scheduler.finish(consistent)
+    blended = [[k, *neighbours[k]][: colours.MOST_VIEWS] for k in range(count)]
+    photos = Stage("fused photos", count, photo, cached=True)
+    fitted = exposure_of(samples, [group[1:] for group in blended], scheduler)
     yield from scheduler.stream(Stage("points", count, points, step=Step("fusion", "Fusion", 0.5, 1)))
     scheduler.resize_cache(1)
 

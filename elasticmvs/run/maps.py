@@ -12,6 +12,7 @@ from elasticmvs.io.files import appearing_whole, write_whole
 from elasticmvs.io.images import split_mask, write_image
 from elasticmvs.io.maps import read_map, write_pfm
 from elasticmvs.io.pictures import draw_preview
+from elasticmvs.run import lossless
 from elasticmvs.run.record import StoredView
 from elasticmvs.scene.photos import read_image
 from elasticmvs.stereo.maps import DepthMaps
@@ -24,6 +25,7 @@ SUFFIXES = {
     "probability": ".png",  # this and the next only for maps that stereo made
     "inferred": ".png",
     "colour": ".jpg",
+    "lossless": ".npy",  # not in runs before 0.7
     "preview": ".jpg",
     "valid": ".png",  # only for a view with masked pixels; not "mask", which a scene in the same folder may have
 }
@@ -57,6 +59,7 @@ def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None)
         write_image(unfinished / "normal.png", normals)
         write_image(unfinished / "factors.png", factors)
         write_image(unfinished / "colour.jpg", colour)
+        lossless.write_lossless(unfinished / "lossless.npy", photo, maps.normals, mask)
         write_whole(unfinished / "preview.jpg", draw_preview(colour, depth, normals, shown, parts, mask))
 
 
@@ -117,5 +120,19 @@ class StoredMaps:
         """(height, width) uint8, 0 where the photo is masked. None if it is nowhere."""
         return self.read("valid", index) if self.path("valid", index).exists() else None
 
+    def lossless_layer(self, layer: int, index: int) -> Array | None:
+        path, camera = self.path("lossless", index), self.views[index].camera
+        return lossless.read_layer(path, layer, camera.width, camera.height) if path.exists() else None
+
+    def masked_photo(self, index: int) -> Array:
+        """BGRA, with an alpha of 0 where it is masked."""
+        if (photo := self.lossless_layer(lossless.PHOTO, index)) is None:
+            photo = cv2.cvtColor(self.photo(index), cv2.COLOR_BGR2BGRA)
+            if (mask := self.mask(index)) is not None:
+                photo[..., 3] = mask
+        return photo
+
     def normals_at(self, index: int, pixels: Array) -> Array:
+        if (packed := self.lossless_layer(lossless.NORMALS, index)) is not None:
+            return lossless.unpacked_normals(packed.reshape(-1, 4).take(pixels, axis=0))
         return unit_length(self.read("normal", index).reshape(-1, 3).take(pixels, axis=0)[:, ::-1] - np.float32(127.5))

@@ -28,7 +28,7 @@ def test_a_kernel_that_does_nothing_is_named(name):
 
 
 @pytest.mark.parametrize("factor", [1.05, np.nan])
-@pytest.mark.parametrize("name", [name for name in KERNELS if name != "upsample_embedding"])
+@pytest.mark.parametrize("name", [name for name in KERNELS if name not in ("upsample_embedding", "blend_colours")])
 def test_a_kernel_that_writes_wrong_floats_is_named(name, factor):
     def kernel(*arguments):
         arrays = []

@@ -1,0 +1,121 @@
+// The colours of fused points. A photo shows value = colour * exposure * exp(a r^2 + b r^4) in each channel, where r is
+// 1 in its corners. The views whose depth agrees with a point are blended by iteratively reweighted least squares:
+//
+//   colour = sum of w value / sum of w,   w = min(scale^2, 1) / (kColourSigma^2 + |value - colour|^2)
+#pragma once
+
+#include "affinity.h"
+#include "fusion.h"
+
+namespace elasticmvs::ELASTICMVS_TARGET {
+
+constexpr float kColourSigma = 16.f;    // levels; a view that differs by much more shows something else
+constexpr float kClippedLevel = 250.f;  // a channel from here on is only a lower bound
+constexpr int kBlendRounds = 3;
+
+struct ColourSample {
+  Lanes channels[3];  // as the photo has them
+  Lanes radius_squared;
+  Lanes weight;  // 0 where the view does not show the point
+};
+
+// Bilinear, over the pixels that are not masked.
+ELASTICMVS_INLINE ColourSample sample_photo(const Map<const Colour>& photo, Lanes x, Lanes y, Lanes weight) {
+  const float width = float(photo.width), height = float(photo.height);
+  x = clamp<Lanes>(x, 0.f, width - 1.f), y = clamp<Lanes>(y, 0.f, height - 1.f);
+  const Words i = truncate(lesser(x, Lanes(width - 2.f))), j = truncate(lesser(y, Lanes(height - 2.f)));
+  const Words cell = cell_index(i, j, photo.width);
+  const Lanes right = x - to_float(i), down = y - to_float(j);
+  Lanes blue = 0.f, green = 0.f, red = 0.f, total = 0.f;
+  for (int corner = 0; corner < 4; ++corner) {
+    const Words word = gather_words(photo.data + (corner >> 1) * photo.width + (corner & 1), cell);
+    const Lanes share =
+        (corner & 1 ? right : Lanes(1.f) - right) * (corner >> 1 ? down : Lanes(1.f) - down) * bit_field<24, 8>(word);
+    blue = mul_add(share, bit_field<0, 8>(word), blue), green = mul_add(share, bit_field<8, 8>(word), green);
+    red = mul_add(share, bit_field<16, 8>(word), red), total = total + share;
+  }
+  const Lanes per_total = Lanes(1.f) / greater(total, Lanes(1.f));
+  const Lanes offset = square(x * 2.f + (1.f - width)) + square(y * 2.f + (1.f - height));
+  return {{blue * per_total, green * per_total, red * per_total},
+          offset * (1.f / (square(width) + square(height))),
+          if_less(1.f, total, weight, 0.f)};
+}
+
+// View 0 is the reference. Returns false if no lane's point is on the view's depth map.
+ELASTICMVS_INLINE bool sample_view(const ColourViews& views, int view, Lanes x, Lanes y, Lanes depth,
+                                   ColourSample& sample) {
+  Lanes weight = if_less(0.f, depth, 1.f, 0.f);
+  if (view) {
+    const NeighbourView& neighbour = views.neighbours.views[view - 1];
+    const ImagePoint<Lanes> point{x, y, Lanes(1.f) / if_less(0.f, depth, depth, 1.f)};
+    const ConsistencyCheck check = reproject(neighbour, point);
+    weight =
+        if_less(0.f, weight * is_consistent(check, views.thresholds), lesser(square(check.scale), Lanes(1.f)), 0.f);
+    const ImagePoint<Lanes> there = transfer_point(neighbour.link.there, point);
+    x = there.x, y = there.y;
+  }
+  if (!(sum(weight) > 0)) return false;
+  sample = sample_photo(views.photos[view], x, y, weight);
+  return true;
+}
+
+// What each view shows of the point at one node of a coarse lattice.
+ELASTICMVS_FUNCTION void run(const SampleColoursJob& job, int i, int j) {
+  const int x = (2 * i + 1) * job.depth.width / (2 * job.extent.width),
+            y = (2 * j + 1) * job.depth.height / (2 * job.extent.height), count = 1 + job.views.neighbours.count;
+  float* out = job.samples + size_t(j * job.extent.width + i) * size_t(4 * count);
+  for (int view = 0; view < count; ++view) {
+    ColourSample sample;
+    const bool shows = sample_view(job.views, view, float(x), float(y), at(job.depth, x, y), sample);
+    for (int field = 0; field < 4; ++field) {
+      float lanes[kLanes] = {};
+      if (shows)
+        store(lanes, if_less(0.f, sample.weight, field < 3 ? sample.channels[field] : sample.radius_squared, 0.f));
+      out[4 * view + field] = lanes[0];
+    }
+  }
+}
+
+// exp(x), within 0.1% for |x| < 0.7.
+ELASTICMVS_INLINE Lanes small_exp(Lanes x) {
+  return square(square(square(mul_add(x, mul_add(x, 1.f / 128.f, 0.125f), 1.f))));
+}
+
+ELASTICMVS_FUNCTION void run(const BlendColoursJob& job, int span_index, int j) {
+  const Span span(span_index, j, job.depth.width);
+  const Lanes depth = gather(job.depth.data, span.cell);
+  // The true value of a channel lies between low and high, which differ where it is clipped.
+  Lanes low[kColourViews][3], high[kColourViews][3], weights[kColourViews], colour[3] = {0.f, 0.f, 0.f}, total = 1e-20f;
+  int count = 0;
+  for (int view = 0; view <= job.views.neighbours.count && sum(depth) > 0; ++view) {
+    ColourSample sample;
+    if (!sample_view(job.views, view, span.x, float(j), depth, sample)) continue;
+    const Lanes r2 = sample.radius_squared,
+                evened = small_exp(r2 * mul_add(r2, -job.vignetting[1], -job.vignetting[0]));
+    for (int c = 0; c < 3; ++c) {
+      low[count][c] = sample.channels[c] * evened * job.gains[view][c];
+      high[count][c] = if_less(sample.channels[c], kClippedLevel, low[count][c], 1e4f);
+      colour[c] = mul_add(sample.weight, low[count][c], colour[c]);
+    }
+    weights[count++] = sample.weight, total = total + sample.weight;
+  }
+  for (Lanes& channel : colour) channel = channel / total;
+  for (int round = 0; round < kBlendRounds && count > 1; ++round) {
+    Lanes step[3] = {0.f, 0.f, 0.f};
+    total = 1e-20f;
+    for (int k = 0; k < count; ++k) {
+      Lanes gap[3];
+      for (int c = 0; c < 3; ++c) gap[c] = clamp(colour[c], low[k][c], high[k][c]) - colour[c];
+      const Lanes weight = weights[k] / (square(gap[0]) + square(gap[1]) + square(gap[2]) + square(kColourSigma));
+      for (int c = 0; c < 3; ++c) step[c] = mul_add(weight, gap[c], step[c]);
+      total = total + weight;
+    }
+    for (int c = 0; c < 3; ++c) colour[c] = colour[c] + step[c] / total;
+  }
+  int32_t levels[3][kLanes];
+  for (int c = 0; c < 3; ++c) store(levels[c], truncate(clamp<Lanes>(colour[c] + 0.5f, 0.f, 255.f)));
+  for (int k = 0; k < lesser(kLanes, job.depth.width - span.first); ++k)
+    at(job.colours, span.first + k, j).channels = uint32_t(levels[0][k] | levels[1][k] << 8 | levels[2][k] << 16);
+}
+
+}  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -1,0 +1,49 @@
+// The methods for core/colours.h.
+#pragma once
+
+#include "reader.h"
+
+namespace elasticmvs {
+
+template <class Runner>
+struct ColourMethods {
+  using Object = nb::handle;
+
+  // `photos` are the reference's, and then those of the neighbours.
+  static ColourViews views_of(Reader<Runner>& read, Object thresholds, Object neighbours, const nb::list& photos,
+                              const Map<const float>& depth) {
+    ColourViews views{read.thresholds(thresholds), read.neighbours(neighbours), {}};
+    require(views.neighbours.count < kColourViews, "neighbours", "are too many");
+    require(int(photos.size()) == 1 + views.neighbours.count, "photos", "are not one per view");
+    for (int k = 0; k <= views.neighbours.count; ++k)
+      views.photos[k] = read.template matching_array<const Colour>(photos[k], "photos",
+                                                                   k ? views.neighbours.views[k - 1].depth : depth);
+    return views;
+  }
+
+  static void sample_colours(Runner& runner, Object thresholds, Object neighbours, nb::list photos, Object depth,
+                             Object samples) {
+    Reader read(runner);
+    const auto in = read.template array<const float>(depth, "depth");
+    const ColourViews views = views_of(read, thresholds, neighbours, photos, in);
+    const auto out = read.template array<float>(samples, "samples", 4 * photos.size());
+    const nb::gil_scoped_release released;
+    runner.launch(SampleColoursJob{{out.width, out.height}, views, in, out.data});
+  }
+
+  static void blend_colours(Runner& runner, Object thresholds, Object neighbours, nb::list photos, Object gains,
+                            Object vignetting, Object depth, Object colours) {
+    Reader read(runner);
+    BlendColoursJob job{};
+    job.depth = read.template array<const float>(depth, "depth"), job.extent = {job.depth.width, job.depth.height};
+    job.views = views_of(read, thresholds, neighbours, photos, job.depth);
+    job.colours = read.template matching_array<Colour>(colours, "colours", job.depth);
+    for (int term = 0; term < 2; ++term) job.vignetting[term] = nb::cast<float>(vignetting[term]);
+    for (size_t view = 0; view < photos.size(); ++view)
+      for (int c = 0; c < 3; ++c) job.gains[view][c] = nb::cast<float>(gains[view][c]);
+    const nb::gil_scoped_release released;
+    runner.launch(job);
+  }
+};
+
+}  // namespace elasticmvs
