@@ -11,7 +11,7 @@ from elasticmvs.io.progress import Progress
 
 KINDS = {
     "colmap": ("colmap", "A dense workspace for COLMAP's fusion and meshers."),
-    "mesh": ("mesh.ply", "A coloured mesh."),
+    "mesh": ("mesh.ply", "A textured mesh as .glb or .obj, or a coloured one as .ply, by the suffix of --out."),
     "splat": ("splat", "Photos, cameras and a thinned cloud for a Gaussian splatting trainer."),
     "tnt": ("tnt", "The .ply and .log that the Tanks and Temples site takes."),
 }
@@ -26,18 +26,28 @@ def export(arguments: Sequence[str], progress: Progress) -> str:
         parsers[kind].add_argument(
             "--out", type=Path, help=f"By default RUN/{default}. Only an unchanged export is replaced."
         )
-    parsers["mesh"].add_argument("--depth", type=int, help="Of the octree. By default it follows the points' spacing.")
+    parsers["mesh"].add_argument("--faces", type=int, help="The most triangles (default: 300000; for .ply, 1000000).")
+    parsers["mesh"].add_argument(
+        "--textures", type=int, default=8, help="The most images, of about 4096x4096 each (default: %(default)s)."
+    )
+    parsers["mesh"].add_argument(
+        "--up", choices=["y", "z", "photos"], help="What a .glb turns to y. By default y or z, whichever is up in the photos."
+    )
+    parsers["mesh"].add_argument("--depth", type=int, help="Of the octree. By default it follows the budget of faces.")
     parsers["splat"].add_argument("--points", type=int, default=300_000, help="The most points (default: %(default)s).")
     parsers["tnt"].add_argument("--name", help="The scene's name. By default that of the run folder.")
     given = parser.parse_args(arguments)
     out = given.out or given.run / KINDS[given.kind][0]
 
-    from elasticmvs.export import colmap, mesh, splat, tnt
+    if given.kind == "mesh":
+        from elasticmvs.export.mesh import export_mesh
+
+        return f"Wrote {export_mesh(given.run, out, given.depth, given.faces, given.textures, given.up, progress)}"
+
+    from elasticmvs.export import colmap, splat, tnt
 
     if given.kind == "colmap":
         return f"Wrote {colmap.export_colmap(given.run, out)}"
-    if given.kind == "mesh":
-        return f"Wrote {mesh.export_mesh(given.run, out, given.depth)}"
     if given.kind == "splat":
         require_between("points", given.points, 1, 10**8)
         return f"Wrote {splat.export_splat(given.run, out, given.points)}"

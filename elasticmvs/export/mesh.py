@@ -1,30 +1,91 @@
-"""A run's cloud as a coloured mesh."""
+"""A run's cloud as a mesh: textured as .glb or .obj, or with a colour per vertex as .ply."""
 
+import logging
 from pathlib import Path
+
+import numpy as np
 
 from elasticmvs.errors import ElasticMVSError, require_between, require_libraries
 from elasticmvs.export.cloud import Cloud, colours_of
+from elasticmvs.export.gltf import Up, photos_up, turn_to_y_up, write_glb
+from elasticmvs.export.mesh_views import RunViews
+from elasticmvs.export.obj import companions, write_obj
 from elasticmvs.export.replacing import exported_files
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.io.ply import NORMAL, RGB, XYZ, columns, vertices_from, write_mesh
-from elasticmvs.meshing.poisson import poisson_mesh
+from elasticmvs.io.progress import Progress, silent
+from elasticmvs.meshing.mesh import Mesh, NoSurface
+from elasticmvs.meshing.samples import Samples, samples_of
+from elasticmvs.meshing.surface import POINTS_PER_SAMPLE, sample_count, surface_of
+from elasticmvs.meshing.texture import texture_of
+from elasticmvs.native.threads import single_threaded_libraries
+from elasticmvs.scene.names import brief
 
-MOST_POINTS = 4_000_000
+log = logging.getLogger(__name__)
+
+FACES = {".glb": 300_000, ".obj": 300_000, ".ply": 1_000_000}  # a .ply has no more colours than vertices
+MOST_TEXTURES = 64
+UPRIGHT = 0.7  # cosine
 
 
-def export_mesh(run: Path, out: Path, depth: int | None = None) -> Path:
-    """`depth` is that of the octree."""
-    cloud = Cloud(run)
+def export_mesh(
+    run: Path,
+    out: Path,
+    depth: int | None = None,
+    faces: int | None = None,
+    textures: int = 8,
+    up: Up | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """`depth` is that of the octree. `faces` and `textures` are the most that the mesh may have."""
+    cloud, suffix = Cloud(run), out.suffix.lower()
     cloud.require_normals("a mesh")
     require_between("depth", depth, 4, 14)
-    if out.suffix.lower() != ".ply":
-        raise ElasticMVSError(f"{out}: a mesh is written as .ply")
-    require_libraries("export mesh", "mesh", "open3d")
-    with exported_files(out.parent, out.name) as place:
-        vertices = cloud.sample(MOST_POINTS)
+    require_between("faces", faces, 100, 5_000_000)
+    require_between("textures", textures, 1, MOST_TEXTURES)
+    if suffix not in FACES:
+        raise ElasticMVSError(f"{out}: a mesh is written as .glb, .obj or .ply")
+    if up and suffix != ".glb":
+        raise ElasticMVSError(f"{out}: --up is for .glb; the other formats keep the scene's frame")
+    needs = ["open3d", "fast_simplification", *["xatlas"] * (suffix != ".ply"), *["trimesh"] * (suffix == ".glb")]
+    require_libraries("export mesh", "mesh", *needs)
+    views, faces = RunViews(run), faces or FACES[suffix]
+    beside = companions(out, MOST_TEXTURES) if suffix == ".obj" else []
+    with exported_files(out.parent, out.name, *beside) as place, single_threaded_libraries():
         try:
-            mesh = poisson_mesh(columns(vertices), columns(vertices, NORMAL), colours_of(vertices), depth)
-        except ElasticMVSError as error:
+            progress("Surface", 0)
+            samples = sampled(cloud, views.origin, sample_count(faces, cloud.file.count))
+            mesh = surface_of(samples, views, faces, depth, progress)
+            if suffix == ".ply":
+                write_coloured(place / out.name, mesh, samples, views.origin)
+                return out
+            pages, share = texture_of(mesh, samples, views, textures, progress)
+        except NoSurface as error:
             raise ElasticMVSError(f"{cloud.path}: {error}") from None
-        corners = vertices_from({XYZ: mesh.positions, NORMAL: mesh.normals, RGB: mesh.colours})
-        write_mesh(place / out.name, corners, mesh.triangles)
+        if share < 1:
+            log.info("The texture has %.0f%% of the photos' resolution; --textures allows more", 100 * share)
+        if suffix == ".obj":
+            write_obj(place / out.name, mesh, pages, views.origin)
+        else:
+            write_glb(place / out.name, mesh, pages, views.origin, upright_turn(up, views))
+    if lacking := [views.maps.views[index].name for index in sorted(views.without_original)]:
+        cause = "The originals of %d photos are gone or changed, so the texture has them at the maps' size: %s"
+        log.warning(cause, len(lacking), brief(lacking))
     return out
+
+
+def sampled(cloud: Cloud, origin: Array, count: int) -> Samples:
+    vertices = cloud.sample(POINTS_PER_SAMPLE * count)
+    return samples_of(columns(vertices) - origin, columns(vertices, NORMAL, np.float32), colours_of(vertices), count)
+
+
+def write_coloured(path: Path, mesh: Mesh, samples: Samples, origin: Array) -> None:
+    colours, normals = samples.colours[samples.nearest(mesh.positions)[1]], mesh.vertex_normals.astype(np.float32)
+    write_mesh(path, vertices_from({XYZ: mesh.positions + origin, NORMAL: normals, RGB: colours}), mesh.triangles)
+
+
+def upright_turn(up: Up | None, views: RunViews) -> Array:
+    turn = turn_to_y_up(up, upwards := photos_up(views.cameras))
+    if not up and turn[1] @ upwards < UPRIGHT:
+        log.info("The photos' up is neither the scene's y nor its z; if the model leans, pass --up photos")
+    return turn

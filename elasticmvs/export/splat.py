@@ -1,14 +1,13 @@
 """A run as the start for a Gaussian splatting trainer: graphdeco's, gsplat's example, or brush."""
 
 import logging
-import re
-import unicodedata
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from elasticmvs.export.cloud import Cloud, colours_of, plain_vertices
+from elasticmvs.export.names import plain_stem
 from elasticmvs.export.originals import load_original
 from elasticmvs.export.replacing import exported_folder
 from elasticmvs.export.sparse_model import distinct, sightings_by_view, write_model
@@ -37,6 +36,7 @@ THREADS = 4  # each holds several copies of a full-size photo
 def export_splat(run: Path, out: Path, points: int) -> Path:
     cloud, maps = Cloud(run), StoredMaps(run, read_views(run / folder.VIEWS))
     options = read_options(run / folder.CONFIG, Options).fusion
+    # graphdeco's loader takes only ASCII and may drop folders, and gsplat pairs photos by the order of their names.
     stems = distinct([plain_stem(view.name) for view in maps.views])
     with exported_folder(out) as place:
         vertices = cloud.sample(20 * points)
@@ -63,12 +63,6 @@ def export_splat(run: Path, out: Path, points: int) -> Path:
         )
         log.warning(cause, len(lacking), run / "colour", brief(lacking))
     return out
-
-
-def plain_stem(name: str) -> str:
-    """graphdeco's loader takes only ASCII and may drop folders, and gsplat pairs photos by the order of their names."""
-    letters = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
-    return re.sub(r"[^A-Za-z0-9_-]", "_", letters)[-200:]
 
 
 def centred(camera: Camera) -> Camera:

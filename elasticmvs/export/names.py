@@ -1,0 +1,10 @@
+"""File names that every other program takes."""
+
+import re
+import unicodedata
+
+
+def plain_stem(name: str) -> str:
+    """ASCII letters, digits, - and _, with no folders."""
+    letters = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
+    return re.sub(r"[^A-Za-z0-9_-]", "_", letters)[-200:]

@@ -1,0 +1,107 @@
+"""Triangle meshes, and their topology."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from elasticmvs.errors import ElasticMVSError
+from elasticmvs.geometry.arrays import Array, length, unit_length
+
+
+class NoSurface(ElasticMVSError):
+    """The points are at fault. The message lacks the name of their file."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    positions: Array  # (n, 3) float64
+    triangles: Array  # (m, 3) int, anticlockwise from outside
+
+    @cached_property
+    def area_vectors(self) -> Array:
+        """(m, 3): each face's normal times its area."""
+        first, second, third = (self.positions.take(corner, axis=0) for corner in self.triangles.T)
+        vectors: Array = np.cross(second - first, third - first) / 2
+        return vectors
+
+    @cached_property
+    def areas(self) -> Array:
+        return length(self.area_vectors)
+
+    @cached_property
+    def face_normals(self) -> Array:
+        return directions(self.area_vectors)
+
+    @cached_property
+    def vertex_normals(self) -> Array:
+        return directions(sums_by(self.triangles.ravel(), self.area_vectors.repeat(3, 0), len(self.positions)))
+
+    @cached_property
+    def centroids(self) -> Array:
+        centroids: Array = sum(self.positions.take(corner, axis=0) for corner in self.triangles.T) / 3
+        return centroids
+
+    @cached_property
+    def edges(self) -> Array:
+        """(3 m, 2): the vertices at the ends of each face's three edges."""
+        return np.stack([self.triangles, np.roll(self.triangles, -1, 1)], -1).reshape(-1, 2)
+
+    @cached_property
+    def edge_pairs(self) -> Array:
+        """(k, 2): places in `edges` that are one edge. A place divided by 3 is its face."""
+        start, end = self.edges.T.astype(np.int64)
+        keys = np.minimum(start, end) * len(self.positions) + np.maximum(start, end)
+        order = keys.argsort(kind="stable")
+        same = np.flatnonzero(np.diff(keys[order]) == 0)
+        return np.column_stack([order[same], order[same + 1]])
+
+    @cached_property
+    def is_border(self) -> Array:
+        """(3 m,) bool: the `edges` of only one face."""
+        return np.bincount(self.edge_pairs.ravel(), minlength=len(self.edges)) == 0
+
+    @cached_property
+    def adjacent_faces(self) -> Array:
+        """(k, 2): the faces that share an edge."""
+        return self.edge_pairs // 3
+
+    def regions(self, labels: Array) -> Array:
+        """(m,): numbers from 0 for the connected sets of faces with equal labels (m,)."""
+        pairs = self.adjacent_faces
+        links = pairs[labels[pairs[:, 0]] == labels[pairs[:, 1]]]
+        regions: Array = connected_components(adjacency(links, len(labels)), directed=False)[1]
+        return regions
+
+    def with_faces(self, chosen: Array) -> "Mesh":
+        """Only those faces, and their vertices."""
+        triangles = self.triangles[chosen]
+        used = np.bincount(triangles.ravel(), minlength=len(self.positions)) > 0
+        return Mesh(self.positions[used], (used.cumsum() - 1)[triangles])
+
+
+def directions(vectors: Array) -> Array:
+    """Of unit length at any scale. A zero vector becomes the z axis."""
+    largest = np.abs(vectors).max(1, keepdims=True)
+    return unit_length(np.where(largest > 0, vectors / np.maximum(largest, 1e-300), [0, 0, 1]))
+
+
+def sums_by(groups: Array, values: Array, count: int) -> Array:
+    """(count, channels): the sums of the rows of `values` (n, channels) in each of the `groups` (n,)."""
+    return np.stack([np.bincount(groups, column, count) for column in values.T], -1)
+
+
+def adjacency(pairs: Array, count: int) -> csr_array:
+    """(count, count), symmetric, with a 1 for each of the pairs (k, 2)."""
+    return csr_array((np.ones(2 * len(pairs), np.float32), (pairs.ravel(), pairs[:, ::-1].ravel())), (count, count))
+
+
+def smoothed(values: Array, pairs: Array, rounds: int) -> Array:
+    """Each round gives every row of `values` (n, channels) the mean of itself and the rows that it is paired with."""
+    links = adjacency(pairs, len(values))
+    counts = 1 + links.sum(1)[:, None]
+    for _ in range(rounds):
+        values = (values + links @ values) / counts
+    return values
