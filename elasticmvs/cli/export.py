@@ -31,7 +31,9 @@ def export(arguments: Sequence[str], progress: Progress) -> str:
         "--textures", type=int, default=8, help="The most images, of about 4096x4096 each (default: %(default)s)."
     )
     parsers["mesh"].add_argument(
-        "--up", choices=["y", "z", "photos"], help="What a .glb turns to y. By default y or z, whichever is up in the photos."
+        "--up",
+        choices=["y", "z", "photos"],
+        help="What a .glb turns to y. By default y or z, whichever is up in the photos.",
     )
     parsers["mesh"].add_argument("--depth", type=int, help="Of the octree. By default it follows the budget of faces.")
     parsers["splat"].add_argument("--points", type=int, default=300_000, help="The most points (default: %(default)s).")

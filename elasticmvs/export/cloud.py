@@ -39,9 +39,14 @@ class Cloud:
 
     def require_seen(self, seen: int, count: int) -> None:
         """`seen` of `count` points lie on some view's depth map."""
-        if seen < count / 4:
+        if not is_in_place(seen, count):
             cause = f"only {seen / count:.0%} of its points lie where the run's cameras see a surface"
             raise ElasticMVSError(f"{self.path}: {cause}; was it moved or scaled?")
+
+
+def is_in_place(seen: int, count: int) -> bool:
+    """Whether a cloud is still in the frame of the cameras, if `seen` of `count` points lie on their depth maps."""
+    return seen >= count / 4
 
 
 def has(vertices: Array, *names: str) -> bool:

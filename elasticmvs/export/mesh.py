@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError, require_between, require_libraries
-from elasticmvs.export.cloud import Cloud, colours_of
+from elasticmvs.export.cloud import Cloud, colours_of, is_in_place
 from elasticmvs.export.gltf import Up, photos_up, turn_to_y_up, write_glb
 from elasticmvs.export.mesh_views import RunViews
 from elasticmvs.export.obj import companions, write_obj
 from elasticmvs.export.replacing import exported_files
+from elasticmvs.export.visibility import tracks_of
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.io.ply import NORMAL, RGB, XYZ, columns, vertices_from, write_mesh
 from elasticmvs.io.progress import Progress, silent
@@ -55,7 +56,10 @@ def export_mesh(
         try:
             progress("Surface", 0)
             samples = sampled(cloud, views.origin, sample_count(faces, cloud.file.count))
-            mesh = surface_of(samples, views, faces, depth, progress)
+            seen = count_seen(samples, views)
+            if suffix != ".ply":
+                cloud.require_seen(*seen)
+            mesh = surface_of(samples, views if is_in_place(*seen) else None, faces, depth, progress)
             if suffix == ".ply":
                 write_coloured(place / out.name, mesh, samples, views.origin)
                 return out
@@ -77,6 +81,12 @@ def export_mesh(
 def sampled(cloud: Cloud, origin: Array, count: int) -> Samples:
     vertices = cloud.sample(POINTS_PER_SAMPLE * count)
     return samples_of(columns(vertices) - origin, columns(vertices, NORMAL, np.float32), colours_of(vertices), count)
+
+
+def count_seen(samples: Samples, views: RunViews) -> tuple[int, int]:
+    """How many of how many samples lie on some view's depth map."""
+    some = samples.positions[:: len(samples.positions) // 2000 + 1] + views.origin
+    return int(np.count_nonzero(tracks_of(some, views.maps, views.fusion.max_depth_error, 1) >= 0)), len(some)
 
 
 def write_coloured(path: Path, mesh: Mesh, samples: Samples, origin: Array) -> None:

@@ -44,7 +44,9 @@ def is_covered(corners: Array, charts: Array) -> Array:
     np.maximum.at(high, charts, corners.max(1))
     # Each chart gets a cell of a grid, so that one tracer serves all.
     cells = np.column_stack([*np.divmod(charts, int(np.sqrt(count)) + 1), 0 * charts])
-    apart = (corners - low[charts, None]) * (0.9 / np.maximum(high - low, 1e-30).max(1))[charts, None, None] + cells[:, None]
+    apart = (corners - low[charts, None]) * (0.9 / np.maximum(high - low, 1e-30).max(1))[charts, None, None] + cells[
+        :, None
+    ]
     points = TESTED @ apart
     tracer = Tracer(Mesh(apart.reshape(-1, 3), np.arange(3 * len(charts)).reshape(-1, 3)))
     run, hit = tracer.cast(points * [1, 1, 0] + [0, 0, 1], np.array([0, 0, -1]))

@@ -14,11 +14,11 @@ from elasticmvs.calibration import exposure
 from elasticmvs.calibration.exposure import Exposure
 from elasticmvs.calibration.vignetting import USABLE_GREYS, brightness
 from elasticmvs.geometry.arrays import Array, dot
-from elasticmvs.meshing.sight import Observations,P
+from elasticmvs.meshing.sight import Observations
 
 CANDIDATES = 8  # photos of the best quality that are compared at a probe
-BLENDED = int(P('K',3))  # photos that share its weight
-COLOUR_SIGMA = P('SIGMA',24)  # levels; a photo that differs by this much has a quarter of the trust
+BLENDED = 3  # photos that share its weight
+COLOUR_SIGMA = 24  # levels; a photo that differs by this much has a quarter of the trust
 ROUNDS = 4
 LEAST_DETAIL = 8  # a probe with less is plain, and says nothing on sharpness
 EXPOSURE_PROBES = 1500  # per photo

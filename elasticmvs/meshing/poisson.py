@@ -7,6 +7,7 @@ from elasticmvs.meshing.samples import Samples
 
 FINEST = 25  # percentile of the samples' spacing that the octree's cells follow; it is coarser where they are sparse
 DEPTHS = 5, 13
+SCREENING = 10  # the samples are means, so the surface is held closer to them than by the default of 2
 
 
 def poisson_surface(samples: Samples, depth: int | None = None) -> Mesh:
@@ -21,7 +22,9 @@ def poisson_surface(samples: Samples, depth: int | None = None) -> Mesh:
         scale *= 2**depth / cells
     points = open3d.geometry.PointCloud(open3d.utility.Vector3dVector((samples.positions - middle) / side))  # float32
     points.normals = open3d.utility.Vector3dVector(samples.normals.astype(float))
+    # 0.19, the last for Intel Macs, has no such argument.
+    screening = {} if open3d.__version__.startswith("0.19") else {"point_weight": SCREENING}
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
-        mesh = open3d.geometry.TriangleMesh.create_from_point_cloud_poisson(points, depth, scale=scale)[0]
+        mesh = open3d.geometry.TriangleMesh.create_from_point_cloud_poisson(points, depth, scale=scale, **screening)[0]
     positions, triangles = np.asarray(mesh.vertices) * side + middle, np.array(mesh.triangles)
     return Mesh(positions, triangles).with_faces(np.isfinite(positions).all(1)[triangles].all(1))

@@ -10,7 +10,7 @@ from elasticmvs.meshing.mesh import NoSurface, sums_by
 
 LEAST_POINTS = 100
 NEIGHBOURS = 8
-FARTHEST = 1.0  # from the middle of the cloud, in sides of the box that holds 98% of it along each axis
+FARTHEST = 2.0  # from the middle of the cloud, in sides of the box that holds 98% of it along each axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,9 @@ def samples_of(positions: Array, normals: Array, colours: Array, most: int) -> S
         owners[seeds] = np.arange(most)
         owners[dot(normals, normals[seeds][owners]) < 0.5] = most
         counts = np.bincount(owners)[:most, None]
-        positions, normals, colours = (sums_by(owners, own, most)[:most] / counts for own in (positions, normals, colours))
+        positions, normals, colours = (
+            sums_by(owners, own, most)[:most] / counts for own in (positions, normals, colours)
+        )
     tree = KDTree(positions, balanced_tree=False)
     reach = tree.query(positions, [NEIGHBOURS + 1], workers=-1)[0][:, 0]
     spacing = np.maximum(reach * np.sqrt(np.pi / NEIGHBOURS), 1e-6 * side)

@@ -30,7 +30,9 @@ def filled(sums: Array, weights: Array) -> Array:
         return np.broadcast_to(sums.sum((0, 1)) / max(weights.sum(), 1e-20), sums.shape).astype(np.float32)
     coarse = filled(4 * np.atleast_3d(cv2.pyrDown(sums)), 4 * cv2.pyrDown(weights))
     lacking = np.maximum(1 - weights, 0)[..., None]
-    means: Array = (sums + lacking * np.atleast_3d(cv2.resize(coarse, (width, height)))) / (weights[..., None] + lacking)
+    means: Array = (sums + lacking * np.atleast_3d(cv2.resize(coarse, (width, height)))) / (
+        weights[..., None] + lacking
+    )
     return means
 
 

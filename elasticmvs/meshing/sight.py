@@ -12,12 +12,10 @@ from elasticmvs.meshing.rays import Tracer
 from elasticmvs.meshing.sampling import sample
 from elasticmvs.meshing.views import Views, nearest_pixels
 from elasticmvs.scene.photos import resized
-import os
-P=lambda k,d: float(os.environ.get(k,d))
 
 LONGEST_SIDE = 1024  # photos are judged at no more than this size; lengths below are in its pixels
 STEP = 12  # a depth that grows by more pixels than this from one pixel to the next is an outline
-FEATHER = P('FEATHER',8)  # a photo's weight fades over this distance to an outline, a mask or its edge
+FEATHER = 8  # a photo's weight fades over this distance to an outline, a mask or its edge
 LEAST_FEATHER = 0.05
 OTHER_SURFACE = 0.05  # share of the depth; where the view's own depth differs by more, it shows something else
 
@@ -28,7 +26,7 @@ class Sight:
 
     camera: Camera
     farthest: Array  # depth beyond which a point is hidden; 0 at a mask
-    feather: Array  # from LEAST_FEATHER to 1
+    feather: Array  # up to 1; less near an outline, and where the view has no depth of its own
     appearance: Array  # uint8: the blurred BGR, and the strength of the finest detail
 
     @property
@@ -67,9 +65,13 @@ def sight_of(views: Views, index: int, tracer: Tracer) -> Sight:
     nearest, farthest = cv2.erode(depth, square), cv2.dilate(depth, square)
     own = cv2.resize(views.trusted_depth(index), size, interpolation=cv2.INTER_NEAREST_EXACT)
     is_clear = (farthest < nearest * (1 + 2 * STEP / camera.focal)) & ~is_masked
-    is_clear &= (own == 0) | (np.abs(own - depth) < OTHER_SURFACE * depth)
+    is_confirmed = np.abs(own - depth) < OTHER_SURFACE * depth
+    is_clear &= (own == 0) | is_confirmed
     is_clear[[0, -1]] = is_clear[:, [0, -1]] = False
     feather = (cv2.distanceTransform(is_clear.view(np.uint8), cv2.DIST_L2, 3) / FEATHER).clip(LEAST_FEATHER, 1)
+    # What hides the surface and is missing from the mesh is missing from the view's depth too.
+    confirmed = cv2.blur(is_confirmed.astype(np.float32), (max(size) // 16 | 1,) * 2)
+    feather *= LEAST_FEATHER + (1 - LEAST_FEATHER) * confirmed
     # Beside an outline the farthest of the nine depths would let the hidden surface pass.
     farthest = np.where(depth > 0, np.minimum(farthest, depth * (1 + STEP / camera.focal)), farthest)
     return Sight(camera, np.where(is_masked, np.float32(0), farthest * (1 + 1.5 / camera.focal)), feather, appearance)

@@ -5,10 +5,10 @@ from elasticmvs.meshing.mesh import NoSurface, Mesh
 from elasticmvs.meshing.poisson import poisson_surface
 from elasticmvs.meshing.samples import Samples
 from elasticmvs.meshing.simplification import simplified
-from elasticmvs.meshing.trimming import trimmed, P
+from elasticmvs.meshing.trimming import trimmed
 from elasticmvs.meshing.views import Views
 
-SAMPLES_PER_FACE = P('SPF',0.8)  # Poisson's mesh then has about three times the faces of the budget
+SAMPLES_PER_FACE = 0.8  # Poisson's mesh then has about three times the faces of the budget
 SAMPLE_LIMITS = 20_000, 1_000_000  # the second bounds the memory
 POINTS_PER_SAMPLE = 8
 
@@ -18,7 +18,7 @@ def sample_count(faces: int, points: int) -> int:
     return min(max(min(round(SAMPLES_PER_FACE * faces), points // 2), SAMPLE_LIMITS[0]), SAMPLE_LIMITS[1])
 
 
-def surface_of(samples: Samples, views: Views, faces: int, depth: int | None, progress: Progress) -> Mesh:
+def surface_of(samples: Samples, views: Views | None, faces: int, depth: int | None, progress: Progress) -> Mesh:
     """Raises NoSurface if nothing is left. `depth` is that of Poisson's octree."""
     mesh = poisson_surface(samples, depth)
     progress("Surface", 0.6)

@@ -22,13 +22,13 @@ from elasticmvs.meshing.probes import probes_on
 from elasticmvs.meshing.rays import Tracer
 from elasticmvs.meshing.samples import Samples
 from elasticmvs.meshing.sampling import filled, interpolated, rescaled, sample
-from elasticmvs.meshing.sight import Observations, Sight, observe, sight_of, visible,P
+from elasticmvs.meshing.sight import Observations, Sight, observe, sight_of, visible
 from elasticmvs.meshing.views import Views, for_each
 from elasticmvs.native.threads import cached
 from elasticmvs.scene.photos import resized
 
-TEXELS_PER_PIXEL = P('TPP',1.2)  # along a side; a chart's grid is not the photo's, and would lose detail at 1
-CELL = int(P('CELL',4))  # pixels of a Sight over which tints and weights are smooth
+TEXELS_PER_PIXEL = 1.2  # along a side; a chart's grid is not the photo's, and would lose detail at 1
+CELL = 4  # pixels of a Sight over which tints and weights are smooth
 DARK = 16  # levels that are added to both sides of a tint's ratio
 LEAST_WEIGHT = 0.02  # from which a photo is read for a face
 CACHE_BYTES = 256 << 20
@@ -139,7 +139,9 @@ def with_gaps_filled(page: Array) -> Array:
     return image
 
 
-def texture_of(mesh: Mesh, samples: Samples, views: Views, most_pages: int, progress: Progress) -> tuple[Iterator[Page], float]:
+def texture_of(
+    mesh: Mesh, samples: Samples, views: Views, most_pages: int, progress: Progress
+) -> tuple[Iterator[Page], float]:
     """The pages, each painted when it is asked for, and their resolution as a share of the photos'."""
     painter = Painter(mesh, samples, views, progress)
     resolution, best_views = painter.by_face()
@@ -149,6 +151,8 @@ def texture_of(mesh: Mesh, samples: Samples, views: Views, most_pages: int, prog
 
     def paint(number: int) -> Page:
         layout = packed(mesh, charts, pages[number], scale)
-        return Page(layout, painter.paint(layout, scale, lambda done: progress("Texture", (number + done) / len(pages))))
+        return Page(
+            layout, painter.paint(layout, scale, lambda done: progress("Texture", (number + done) / len(pages)))
+        )
 
     return map(paint, range(len(pages))), scale * TEXELS_PER_PIXEL

@@ -2,68 +2,71 @@
 
 from collections.abc import Callable
 
-import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
-from elasticmvs.geometry.arrays import Array
-from elasticmvs.meshing.mesh import Mesh, smoothed
+from elasticmvs.geometry.arrays import Array, length
+from elasticmvs.meshing.free_space import votes_on
+from elasticmvs.meshing.mesh import Mesh, smoothed, sums_by
 from elasticmvs.meshing.samples import Samples
-from elasticmvs.meshing.views import Views, for_each, nearest_pixels
-import os
-P=lambda k,d: float(os.environ.get(k,d))
+from elasticmvs.meshing.views import Views
 
-# Lengths and areas are in the local spacing of the samples.
-SUPPORT = P('SUPPORT',1.0)  # how far the surface reaches beyond its samples
-LARGEST_HOLE = P('HOLE',400)  # area
-SMALLEST_PIECE = P('PIECE',50)  # area
-SAME_SURFACE = 0.02  # share of the depth; a view whose depth lies farther behind a vertex sees through it
-
-
-def seen_through(points: Array, slack: Array, views: Views, report: Callable[[float], None]) -> Array:
-    """Whether more views see through each point (n, 3) than see it, and at least two. It may be `slack` (n,) off."""
-
-    def votes_of(index: int) -> tuple[Array, Array]:
-        camera, depth_map = views.cameras[index], views.trusted_depth(index)
-        pixels, depth = camera.project(points)
-        inside, cells = nearest_pixels(camera, pixels, depth)
-        depth = depth[inside]
-        margin = np.maximum(SAME_SURFACE * depth, slack[inside])
-        # The nearest depth around the pixel, since an outline is a pixel or two off.
-        through = cv2.erode(depth_map, np.ones((5, 5), np.uint8)).take(cells) > depth + margin
-        return inside[through], inside[np.abs(depth_map.take(cells) - depth) < margin]
-
-    against, balance = np.zeros(len(points), np.int32), np.zeros(len(points), np.int32)
-    for done, (through, agreeing) in enumerate(for_each(votes_of, range(len(views.cameras))), 1):
-        against[through] += 1
-        balance[agreeing] += 1
-        report(done / len(views.cameras))
-    return (against >= P('AGAINST',2)) & (against > balance)
+# In the samples' usual spacing:
+SUPPORT = 0.6  # how far the surface reaches beyond its outermost samples
+BRIDGE = 3  # half the width of the widest gap that it bridges
+# As shares of the side of the closest photo, whatever the budget:
+LEAST_BRIDGE = 0.01
+LARGEST_HOLE = 0.1  # side of a flat square
+SMALLEST_PIECE = 0.025  # side of a square
 
 
-def trimmed(mesh: Mesh, samples: Samples, views: Views, report: Callable[[float], None]) -> Mesh:
-    """Keeps the faces near samples and those across small holes, unless the views see through them or they are specks."""
+def closed(points: Array, gaps: Array, reach: Array, radius: Array) -> Array:
+    """A morphological closing: whether no empty ball of that radius, centred on the surface, holds the point.
+
+    `gaps` are the distances of the points (n, 3) to the samples. The balls end `reach` short of those.
+    """
+    centres, kept = np.flatnonzero((gaps > radius) & (gaps < 2 * radius)), gaps < radius
+    if len(centres):
+        doubtful = np.flatnonzero(kept & (gaps > reach))
+        distances, nearest = KDTree(points[centres]).query(points[doubtful], eps=0.1, workers=-1)
+        kept[doubtful] = distances > gaps[centres[nearest]] - reach[doubtful]
+    return kept
+
+
+def trimmed(mesh: Mesh, samples: Samples, views: Views | None, report: Callable[[float], None]) -> Mesh:
+    """Keeps the faces near samples and those across small gaps, unless the views see through them or they are specks."""
+
+    def by_face(values: Array) -> Array:
+        means: Array = values[mesh.triangles].mean(1)
+        return means
+
     distances, nearest = samples.nearest(mesh.positions)
-    # A stray sample has a wide spacing, which must not support a wide surface; nor must a coarse octree lose its faces.
-    sides = np.sqrt(2 * np.bincount(mesh.triangles.ravel(), mesh.areas.repeat(3)) / np.bincount(mesh.triangles.ravel()))
-    spacing = np.maximum(samples.spacing[nearest], np.quantile(sides, 0.25))
-    gaps = smoothed(np.minimum(distances / spacing, 3 * SUPPORT)[:, None], mesh.edges, 2)[:, 0]
-    areas = mesh.areas / spacing[mesh.triangles].mean(1) ** 2
+    # An octree that is coarser than the samples cannot come as close to them.
+    spacing = np.maximum(samples.spacing[nearest], np.sqrt(2 * np.quantile(mesh.areas, 0.25)))
+    is_free, extent = np.zeros(len(spacing), bool), np.full(len(spacing), np.inf)
+    if views:
+        votes = votes_on(mesh.positions, spacing, views, report)
+        is_free, extent = votes.is_free, votes.extent
+    is_framed = np.isfinite(extent)
+    extent[~is_framed] = np.median(extent[is_framed]) if is_framed.any() else np.ptp(samples.positions, axis=0).max()
+    # Where samples are sparser than the photos' pixels explain, they are strays, and support no wider a surface.
+    usual = extent * np.median((spacing / extent)[distances <= np.maximum(spacing, distances.min())])
+    gaps, extent, usual = by_face(smoothed(distances[:, None], mesh.edges, 2)[:, 0]), by_face(extent), by_face(usual)
+    reach = SUPPORT * np.minimum(by_face(spacing), 1.3 * usual)
+    kept = closed(mesh.centroids, gaps, reach, np.maximum(BRIDGE * usual, LEAST_BRIDGE * extent))
 
-    supported = gaps[mesh.triangles].mean(1) < SUPPORT
-    regions = mesh.regions(supported)
+    regions, areas = mesh.regions(kept), mesh.areas / extent**2
     is_open = np.bincount(regions, mesh.is_border.reshape(-1, 3).any(1)) > 0
-    kept = supported | ((np.bincount(regions, areas) < LARGEST_HOLE) & ~is_open)[regions]
-
-    used = np.unique(mesh.triangles[kept])
-    is_free = np.zeros(len(mesh.positions), bool)
-    is_free[used] = seen_through(mesh.positions[used], spacing[used], views, report)
-    kept &= is_free[mesh.triangles].sum(1) < 2
+    # A flat patch is a safer guess than a bag or a skirt.
+    flatness = length(sums_by(regions, mesh.area_vectors, len(is_open))) / (np.bincount(regions, mesh.areas) + 1e-300)
+    kept |= ((np.bincount(regions, areas) < (LARGEST_HOLE * flatness**2) ** 2) & ~is_open)[regions]
+    kept &= by_face(is_free) < 0.5
 
     regions = mesh.regions(kept)
     sizes = np.bincount(regions, areas * kept)
-    return with_smooth_borders(mesh.with_faces(kept & (sizes >= min(SMALLEST_PIECE, sizes.max()))[regions]))
+    return with_smooth_borders(mesh.with_faces(kept & (sizes >= min(SMALLEST_PIECE**2, sizes.max()))[regions]))
 
 
 def with_smooth_borders(mesh: Mesh) -> Mesh:
     """A cut along whole faces leaves teeth."""
-    return Mesh(smoothed(mesh.positions, mesh.edges[mesh.is_border], 1), mesh.triangles)
+    return Mesh(smoothed(mesh.positions, mesh.edges[mesh.is_border], 2), mesh.triangles)
