@@ -15,7 +15,7 @@ from elasticmvs.calibration.vignetting import LEAST_SHARED, USABLE_GREYS, Vignet
 from elasticmvs.geometry.arrays import Array
 
 Samples = Array
-"""(points, views, 4) float32: three channels and r^2, or zeros where the view lacks the point. View 0 is the reference."""
+"""(points, views, 4): three channels and r^2, or zeros where the view lacks the point. View 0 is the reference."""
 
 LENS_VIEWS, LENS_PARTNERS = 8, 4  # the vignetting comes from so many views, against so many others each
 PRIOR = 1e-3  # weight of "no correction" against a pair's; it stops errors from adding up along a long walk

@@ -1,6 +1,7 @@
 """A run's views, as meshing asks for them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,7 @@ class RunViews:
         self.maps = StoredMaps(run, read_views(run / folder.VIEWS))
         self.fusion = read_options(run / folder.CONFIG, Options).fusion
         self.origin: Array = np.median([view.camera.centre for view in self.maps.views], axis=0)
-        self.cameras = [recentred(view.camera, self.origin) for view in self.maps.views]
+        self.cameras: Sequence[Camera] = [recentred(view.camera, self.origin) for view in self.maps.views]
         self.without_original: set[int] = set()
 
     def trusted_depth(self, index: int) -> Array:

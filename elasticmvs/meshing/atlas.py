@@ -10,8 +10,8 @@ from elasticmvs.meshing.charts import Charts
 from elasticmvs.meshing.mesh import Mesh
 
 PAGE_TEXELS = 7_000_000  # of charts; with the gaps between them, a page is about 4096 texels a side
-BLOCK = 4  # texels. Charts are packed on a grid of these, which is fast and leaves a gap of one or more.
-GUTTER = 2  # texels by which a chart's colours run on past its outline
+BLOCK = 4  # texels. Charts are packed on a grid of these, which is fast and leaves a gap of two or more.
+GUTTER = 3  # texels by which a chart's colours run on past its outline
 BATCH = 1 << 18  # texels
 
 
@@ -37,7 +37,7 @@ class Texels:
 
 
 def pages_of(charts: Charts, order: Array, most: int) -> tuple[list[Array], float]:
-    """The faces of each page, with the charts taken by `order` (charts,), and the scale at which `most` pages hold all."""
+    """The faces of each page, with the charts taken by `order` (charts,), and the scale that fits `most` pages."""
     scale = min(np.sqrt(most * PAGE_TEXELS / charts.areas.sum()), 1)
     ranks = np.argsort(order, kind="stable")
     count, before = min(np.ceil(charts.areas.sum() / PAGE_TEXELS), most), np.zeros(len(ranks))
@@ -52,7 +52,7 @@ def packed(mesh: Mesh, charts: Charts, faces: Array, scale: float) -> Layout:
     keys = charts.of_face[faces, None].astype(np.int64) * len(mesh.positions) + mesh.triangles[faces]
     keys, first, triangles = np.unique(keys.ravel(), return_index=True, return_inverse=True)
     atlas, options = xatlas.Atlas(), xatlas.PackOptions()
-    options.texels_per_unit = scale / BLOCK
+    options.texels_per_unit, options.padding = scale / BLOCK, 1
     flat = charts.corners[faces].reshape(-1, 2)[first].astype(np.float32)
     atlas.add_uv_mesh(flat, triangles.reshape(-1, 3).astype(np.uint32), charts.of_face[faces, None].astype(np.uint32))
     atlas.generate(pack_options=options)

@@ -49,8 +49,10 @@ def is_covered(corners: Array, charts: Array) -> Array:
     ]
     points = TESTED @ apart
     tracer = Tracer(Mesh(apart.reshape(-1, 3), np.arange(3 * len(charts)).reshape(-1, 3)))
-    run, hit = tracer.cast(points * [1, 1, 0] + [0, 0, 1], np.array([0, 0, -1]))
-    covered: Array = ((hit >= 0) & (hit != np.arange(len(hit))[:, None]) & (1 - run > points[..., 2] + 1e-4)).any(1)
+    step = np.array([0, 0, 1e-4])
+    above, below = (tracer.cast(points + way, way)[1] for way in (step, -step))
+    covered: Array = ((above >= 0) & (above != np.arange(len(above))[:, None])).any(1)
+    covered[below[(below >= 0) & (below != np.arange(len(below))[:, None])]] = True  # a small face over a large one
     return covered
 
 
@@ -64,9 +66,13 @@ def charts_of(mesh: Mesh, resolution: Array) -> Charts:
     tiles = np.floor(corners.mean(1)[:, :2] * (np.exp2(octaves + np.median(logs)) / LONGEST_SIDE)[:, None])
     labels = axes + 6 * (octaves % 4 + 4 * (tiles[:, 0] % 64 + 64 * (tiles[:, 1] % 64)))
     charts, tested = mesh.regions(labels), np.arange(len(axes))
-    for _ in range(LAYERS):
-        if not len(tested := tested[is_covered(corners[tested], charts[tested])]):
+    for layer in range(LAYERS):
+        if not (covered := is_covered(corners[tested], charts[tested])).any():
+            tested = tested[:0]
             break
+        # With the faces around them, so that the two layers' texels do not touch.
+        touched = charts[tested, None].astype(np.int64) * len(mesh.positions) + mesh.triangles[tested]
+        tested = tested[np.isin(touched, touched[covered]).any(1) if layer == 0 else covered]
         charts[tested] += charts.max() + 1
         charts = mesh.regions(charts)
     charts[tested] = charts.max() + 1 + np.arange(len(tested))

@@ -12,7 +12,7 @@ import numpy as np
 
 from elasticmvs.calibration import exposure
 from elasticmvs.calibration.exposure import Exposure
-from elasticmvs.calibration.vignetting import USABLE_GREYS, brightness
+from elasticmvs.calibration.vignetting import LEAST_SHARED, brightness
 from elasticmvs.geometry.arrays import Array, dot
 from elasticmvs.meshing.sight import Observations
 
@@ -109,7 +109,7 @@ def sharpness_of(best: Candidates, sampled: list[tuple[Array, Array]], fitted: E
     for view, (probes, places) in enumerate(sampled):
         detail = best.detail[probes] * gains[best.views[probes]]
         most = detail.max(1)
-        if (textured := most > LEAST_DETAIL).sum() >= exposure.LEAST_SHARED:
+        if (textured := most > LEAST_DETAIL).sum() >= LEAST_SHARED:
             shares[view] = np.median(detail[np.arange(len(probes)), places][textured] / most[textured])
     return np.maximum(shares**2, 1e-3).astype(np.float32)
 

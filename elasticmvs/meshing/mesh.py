@@ -41,7 +41,7 @@ class Mesh:
 
     @cached_property
     def centroids(self) -> Array:
-        centroids: Array = sum(self.positions.take(corner, axis=0) for corner in self.triangles.T) / 3
+        centroids: Array = self.positions.take(self.triangles.T, axis=0).mean(0)
         return centroids
 
     @cached_property
@@ -61,7 +61,8 @@ class Mesh:
     @cached_property
     def is_border(self) -> Array:
         """(3 m,) bool: the `edges` of only one face."""
-        return np.bincount(self.edge_pairs.ravel(), minlength=len(self.edges)) == 0
+        alone: Array = np.bincount(self.edge_pairs.ravel(), minlength=len(self.edges)) == 0
+        return alone
 
     @cached_property
     def adjacent_faces(self) -> Array:

@@ -1,5 +1,7 @@
 """Open3D's screened Poisson reconstruction (Kazhdan and Hoppe, 2013)."""
 
+from typing import Any
+
 import numpy as np
 
 from elasticmvs.meshing.mesh import Mesh
@@ -23,7 +25,7 @@ def poisson_surface(samples: Samples, depth: int | None = None) -> Mesh:
     points = open3d.geometry.PointCloud(open3d.utility.Vector3dVector((samples.positions - middle) / side))  # float32
     points.normals = open3d.utility.Vector3dVector(samples.normals.astype(float))
     # 0.19, the last for Intel Macs, has no such argument.
-    screening = {} if open3d.__version__.startswith("0.19") else {"point_weight": SCREENING}
+    screening: dict[str, Any] = {} if open3d.__version__.startswith("0.19") else {"point_weight": SCREENING}
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
         mesh = open3d.geometry.TriangleMesh.create_from_point_cloud_poisson(points, depth, scale=scale, **screening)[0]
     positions, triangles = np.asarray(mesh.vertices) * side + middle, np.array(mesh.triangles)

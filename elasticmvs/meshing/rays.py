@@ -1,5 +1,7 @@
 """Rays against a mesh, by Open3D. They are float32, so the mesh must lie near the origin."""
 
+from typing import Any
+
 import numpy as np
 
 from elasticmvs.geometry.arrays import Array
@@ -11,7 +13,7 @@ class Tracer:
     def __init__(self, mesh: Mesh) -> None:
         import open3d
 
-        self.scene = open3d.t.geometry.RaycastingScene()
+        self.scene: Any = open3d.t.geometry.RaycastingScene()
         self.scene.add_triangles(mesh.positions.astype(np.float32), mesh.triangles.astype(np.uint32))
         self.cast(np.zeros((1, 3)), np.ones((1, 3)))  # builds its tree, before several threads can
 

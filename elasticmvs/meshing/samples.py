@@ -1,4 +1,4 @@
-"""The oriented points that a surface is fitted to: a cloud, averaged down to the number that the face budget can use."""
+"""The oriented points that a surface is fitted to: a cloud, averaged down to the number that the budget can use."""
 
 from dataclasses import dataclass
 

@@ -37,7 +37,7 @@ def filled(sums: Array, weights: Array) -> Array:
 
 
 def interpolated(pixels: Array, values: Array, weights: Array, size: tuple[int, int], cell: int) -> Array:
-    """An image of that width and height from values (n, channels) at pixels (n, 2), blurred over about `cell` pixels."""
+    """An image of that size from values (n, channels) at pixels (n, 2), blurred over about `cell` pixels."""
     width, height = (-(-side // cell) for side in size)
     x, y = np.rint(rescaled(pixels, size, (width, height))).astype(np.intp).T
     cells = y.clip(0, height - 1) * width + x.clip(0, width - 1)

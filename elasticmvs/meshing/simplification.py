@@ -27,6 +27,9 @@ def simplified(mesh: Mesh, faces: int) -> Mesh:
             points, triangles = fast_simplification.simplify(
                 points, triangles, target_count=faces, agg=aggressiveness, preserve_border=keeps_borders
             )
+    # Where a bubble or a handle has collapsed, two faces lie back to back.
+    _, twins, counts = np.unique(np.sort(triangles, 1), axis=0, return_inverse=True, return_counts=True)
+    triangles = triangles[counts[twins.ravel()] == 1]
     radii = np.maximum(length(points), 1e-300)[:, None]
     result = Mesh(centre + points * (reach * np.sinh(np.minimum(radii * unit, 50)) / radii), triangles)
     largest = np.sort(np.argsort(-result.areas, kind="stable")[:faces])  # if no collapse was left

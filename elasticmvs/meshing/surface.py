@@ -1,7 +1,7 @@
 """From a cloud to a surface, in order."""
 
 from elasticmvs.io.progress import Progress
-from elasticmvs.meshing.mesh import NoSurface, Mesh
+from elasticmvs.meshing.mesh import Mesh, NoSurface
 from elasticmvs.meshing.poisson import poisson_surface
 from elasticmvs.meshing.samples import Samples
 from elasticmvs.meshing.simplification import simplified

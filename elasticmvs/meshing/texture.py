@@ -17,7 +17,7 @@ from elasticmvs.io.progress import Progress
 from elasticmvs.meshing.atlas import BATCH, BLOCK, Layout, Texels, packed, pages_of, texels_of
 from elasticmvs.meshing.charts import charts_of
 from elasticmvs.meshing.consensus import candidates_of, consensus_of
-from elasticmvs.meshing.mesh import NoSurface, Mesh
+from elasticmvs.meshing.mesh import Mesh, NoSurface
 from elasticmvs.meshing.probes import probes_on
 from elasticmvs.meshing.rays import Tracer
 from elasticmvs.meshing.samples import Samples

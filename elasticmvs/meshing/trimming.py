@@ -17,6 +17,7 @@ BRIDGE = 3  # half the width of the widest gap that it bridges
 # As shares of the side of the closest photo, whatever the budget:
 LEAST_BRIDGE = 0.01
 LARGEST_HOLE = 0.1  # side of a flat square
+SMALLEST_OPENING = 0.015  # side of a square
 SMALLEST_PIECE = 0.025  # side of a square
 
 
@@ -34,7 +35,7 @@ def closed(points: Array, gaps: Array, reach: Array, radius: Array) -> Array:
 
 
 def trimmed(mesh: Mesh, samples: Samples, views: Views | None, report: Callable[[float], None]) -> Mesh:
-    """Keeps the faces near samples and those across small gaps, unless the views see through them or they are specks."""
+    """Keeps the faces near samples and across small gaps, unless the views see through them or they are specks."""
 
     def by_face(values: Array) -> Array:
         means: Array = values[mesh.triangles].mean(1)
@@ -60,7 +61,10 @@ def trimmed(mesh: Mesh, samples: Samples, views: Views | None, report: Callable[
     # A flat patch is a safer guess than a bag or a skirt.
     flatness = length(sums_by(regions, mesh.area_vectors, len(is_open))) / (np.bincount(regions, mesh.areas) + 1e-300)
     kept |= ((np.bincount(regions, areas) < (LARGEST_HOLE * flatness**2) ** 2) & ~is_open)[regions]
-    kept &= by_face(is_free) < 0.5
+    # A few faces that the views see through are a bump, and cutting them out would leave a pinhole.
+    is_free = kept & (by_face(is_free) > 0.5)
+    regions = mesh.regions(is_free)
+    kept &= ~is_free | (np.bincount(regions, areas) < SMALLEST_OPENING**2)[regions]
 
     regions = mesh.regions(kept)
     sizes = np.bincount(regions, areas * kept)

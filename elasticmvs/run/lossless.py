@@ -35,7 +35,7 @@ def read_layer(path: Path, layer: int, width: int, height: int) -> Array:
     with path.open("rb") as file:
         try:
             np.lib.format.read_magic(file)
-            if np.lib.format.read_array_header_1_0(file) != ((2, height, width, 4), False, np.uint8):
+            if np.lib.format.read_array_header_1_0(file) != ((2, height, width, 4), False, np.dtype(np.uint8)):
                 raise ValueError
             size = 4 * width * height
             return np.fromfile(file, np.uint8, size, offset=layer * size).reshape(height, width, 4)
