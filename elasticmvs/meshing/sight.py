@@ -57,7 +57,7 @@ def sight_of(views: Views, index: int, tracer: Tracer) -> Sight:
     detail = cv2.convertScaleAbs(cv2.Laplacian(cv2.GaussianBlur(grey, (3, 3), 0), cv2.CV_16S), alpha=6)
     # A margin wider than any filter that reads the photo, so that no masked pixel has a share in a colour.
     is_masked = cv2.resize((photo[..., 3] == 0).astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0
-    is_masked = cv2.dilate(is_masked.view(np.uint8), square, iterations=3) > 0
+    is_masked = cv2.dilate(is_masked.view(np.uint8), square, iterations=5) > 0
     appearance = cv2.GaussianBlur(resized(photo, *size), (5, 5), 0)
     appearance[..., 3] = cv2.blur(resized(detail, *size), (5, 5))
 

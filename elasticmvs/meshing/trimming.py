@@ -14,11 +14,12 @@ from elasticmvs.meshing.views import Views
 # In the samples' usual spacing:
 SUPPORT = 0.6  # how far the surface reaches beyond its outermost samples
 BRIDGE = 3  # half the width of the widest gap that it bridges
+PIECE = 6  # side of a square; a loose piece of less area is a speck
 # As shares of the side of the closest photo, whatever the budget:
 LEAST_BRIDGE = 0.01
 LARGEST_HOLE = 0.1  # side of a flat square
 SMALLEST_OPENING = 0.015  # side of a square
-SMALLEST_PIECE = 0.025  # side of a square
+LEAST_PIECE = 0.025
 
 
 def closed(points: Array, gaps: Array, reach: Array, radius: Array) -> Array:
@@ -67,8 +68,8 @@ def trimmed(mesh: Mesh, samples: Samples, views: Views | None, report: Callable[
     kept &= ~is_free | (np.bincount(regions, areas) < SMALLEST_OPENING**2)[regions]
 
     regions = mesh.regions(kept)
-    sizes = np.bincount(regions, areas * kept)
-    return with_smooth_borders(mesh.with_faces(kept & (sizes >= min(SMALLEST_PIECE**2, sizes.max()))[regions]))
+    sizes = np.bincount(regions, kept * mesh.areas / np.maximum(PIECE * usual, LEAST_PIECE * extent) ** 2)
+    return with_smooth_borders(mesh.with_faces(kept & (sizes >= min(1, sizes.max()))[regions]))
 
 
 def with_smooth_borders(mesh: Mesh) -> Mesh:

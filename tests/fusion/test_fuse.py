@@ -22,6 +22,9 @@ class ExactMaps(StoredMaps):
     def is_judged(self, index):
         return self.judged
 
+    def lossless_layer(self, layer, index):
+        return np.full((HEIGHT, WIDTH, 4), 255, np.uint8)
+
     def read(self, kind, index):
         if kind in ("depth", "confidence"):
             return self.depths[index] if kind == "depth" else np.full_like(self.depths[index], 0.6)
