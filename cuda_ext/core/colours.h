@@ -9,8 +9,9 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr float kColourSigma = 16.f;    // levels; a view that differs by much more shows something else
-constexpr float kClippedLevel = 250.f;  // a channel from here on is only a lower bound
+constexpr float kColourSigma = 16.f;     // levels; a view that differs by much more shows something else
+constexpr float kClippedLevel = 250.f;   // a channel from here on is only a lower bound
+constexpr float kClippedWeight = 0.05f;  // of such a bound once the colour exceeds it
 constexpr int kBlendRounds = 3;
 
 struct ColourSample {
@@ -101,16 +102,17 @@ ELASTICMVS_FUNCTION void run(const BlendColoursJob& job, int span_index, int j) 
   }
   for (Lanes& channel : colour) channel = channel / total;
   for (int round = 0; round < kBlendRounds && count > 1; ++round) {
-    Lanes step[3] = {0.f, 0.f, 0.f};
-    total = 1e-20f;
+    Lanes step[3] = {0.f, 0.f, 0.f}, totals[3] = {1e-20f, 1e-20f, 1e-20f};
     for (int k = 0; k < count; ++k) {
       Lanes gap[3];
       for (int c = 0; c < 3; ++c) gap[c] = clamp(colour[c], low[k][c], high[k][c]) - colour[c];
       const Lanes weight = weights[k] / (square(gap[0]) + square(gap[1]) + square(gap[2]) + square(kColourSigma));
-      for (int c = 0; c < 3; ++c) step[c] = mul_add(weight, gap[c], step[c]);
-      total = total + weight;
+      for (int c = 0; c < 3; ++c) {
+        const Lanes own = if_less(low[k][c], lesser(colour[c], high[k][c]), weight * kClippedWeight, weight);
+        step[c] = mul_add(own, gap[c], step[c]), totals[c] = totals[c] + own;
+      }
     }
-    for (int c = 0; c < 3; ++c) colour[c] = colour[c] + step[c] / total;
+    for (int c = 0; c < 3; ++c) colour[c] = colour[c] + step[c] / totals[c];
   }
   int32_t levels[3][kLanes];
   for (int c = 0; c < 3; ++c) store(levels[c], truncate(clamp<Lanes>(colour[c] + 0.5f, 0.f, 255.f)));

@@ -14,7 +14,8 @@ LEAST_COSINE = 0.2  # between a face and its chart's axis
 VOTES = 8  # rounds in which faces take the axis of those around them
 LONGEST_SIDE = 1500  # texels, roughly
 LAYERS = 3  # of overlap that are peeled off as charts; deeper faces become a chart each
-TESTED = np.r_[np.full((1, 3), 1 / 3), 0.1 + 0.7 * np.eye(3)]  # barycentric places at which overlap is looked for
+# Barycentric places at which overlap is looked for: the middle, the corners and the edges.
+TESTED = np.r_[np.full((1, 3), 1 / 3), 0.03 + 0.91 * np.eye(3), 0.485 - 0.455 * np.eye(3)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,7 +68,8 @@ def trimmed(mesh: Mesh, samples: Samples, views: Views | None, report: Callable[
     kept &= ~is_free | (np.bincount(regions, areas) < SMALLEST_OPENING**2)[regions]
 
     regions = mesh.regions(kept)
-    sizes = np.bincount(regions, kept * mesh.areas / np.maximum(PIECE * usual, LEAST_PIECE * extent) ** 2)
+    supported = mesh.areas * (kept & (gaps < reach))  # Poisson blows a speck up into a bubble
+    sizes = np.bincount(regions, supported / np.maximum(PIECE * usual, LEAST_PIECE * extent) ** 2)
     return with_smooth_borders(mesh.with_faces(kept & (sizes >= min(1, sizes.max()))[regions]))
 
 

@@ -25,7 +25,8 @@ def assert_texels_lead_back(mesh):
     found = positions[((1 - v) * layout.height).astype(int), (u * layout.width).astype(int)]
     wanted = (weights @ mesh.positions[mesh.triangles]).transpose(1, 0, 2)
     errors = RESOLUTION * np.linalg.norm(found - wanted, axis=-1)
-    assert np.median(errors) < 0.8 and errors.max() < 10  # on the steepest faces a texel is 5 long
+    # On the steepest faces a texel is 5 long, and the two sides of a fold may share one.
+    assert np.median(errors) < 0.8 and np.percentile(errors, 99.9) < 6 and errors.max() < 20
     np.testing.assert_array_equal(layout.vertices[layout.triangles], mesh.triangles)
 
 
