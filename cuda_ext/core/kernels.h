@@ -1,6 +1,7 @@
 // Every job's run(job, column, row). Include a Lanes header first.
 #pragma once
 
+#include "colours.h"
 #include "confidence.h"
 #include "convolution.h"
 #include "decision.h"
@@ -23,6 +24,7 @@ inline int calls_per_row(const ConvolveJob& job) { return (job.extent.width + kT
   inline int calls_per_row(const Job& job) { return (job.extent.width + kLanes - 1) / kLanes; }
 ELASTICMVS_BY_SPAN(CheckConsistencyJob)
 ELASTICMVS_BY_SPAN(DeduplicateJob)
+ELASTICMVS_BY_SPAN(BlendColoursJob)
 ELASTICMVS_BY_SPAN(ConfidenceJob)
 ELASTICMVS_BY_SPAN(JudgeNodesJob)
 ELASTICMVS_BY_SPAN(JudgePixelsJob)

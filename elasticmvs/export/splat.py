@@ -1,14 +1,13 @@
 """A run as the start for a Gaussian splatting trainer: graphdeco's, gsplat's example, or brush."""
 
 import logging
-import re
-import unicodedata
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from elasticmvs.export.cloud import Cloud, colours_of, plain_vertices
+from elasticmvs.export.names import plain_stem
 from elasticmvs.export.originals import load_original
 from elasticmvs.export.replacing import exported_folder
 from elasticmvs.export.sparse_model import distinct, sightings_by_view, write_model
@@ -37,6 +36,7 @@ THREADS = 4  # each holds several copies of a full-size photo
 def export_splat(run: Path, out: Path, points: int) -> Path:
     cloud, maps = Cloud(run), StoredMaps(run, read_views(run / folder.VIEWS))
     options = read_options(run / folder.CONFIG, Options).fusion
+    # graphdeco's loader takes only ASCII and may drop folders, and gsplat pairs photos by the order of their names.
     stems = distinct([plain_stem(view.name) for view in maps.views])
     with exported_folder(out) as place:
         vertices = cloud.sample(20 * points)
@@ -47,7 +47,7 @@ def export_splat(run: Path, out: Path, points: int) -> Path:
 
         def write_view(index: int) -> tuple[str, Camera, bool]:
             original = load_original(maps.views[index])
-            photo, camera = original or (stored_photo(maps, index), maps.views[index].camera)
+            photo, camera = original or (maps.masked_photo(index), maps.views[index].camera)
             target = centred(camera)
             check_image_size(maps.path("colour", index), target.width, target.height)
             return write_photo(place, stems[index], reframed(photo, camera, target)), target, bool(original)
@@ -63,19 +63,6 @@ def export_splat(run: Path, out: Path, points: int) -> Path:
         )
         log.warning(cause, len(lacking), run / "colour", brief(lacking))
     return out
-
-
-def plain_stem(name: str) -> str:
-    """graphdeco's loader takes only ASCII and may drop folders, and gsplat pairs photos by the order of their names."""
-    letters = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
-    return re.sub(r"[^A-Za-z0-9_-]", "_", letters)[-200:]
-
-
-def stored_photo(maps: StoredMaps, index: int) -> Array:
-    photo = cv2.cvtColor(maps.photo(index), cv2.COLOR_BGR2BGRA)
-    if (mask := maps.mask(index)) is not None:
-        photo[..., 3] = mask
-    return photo
 
 
 def centred(camera: Camera) -> Camera:
