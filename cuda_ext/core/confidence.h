@@ -73,8 +73,9 @@ ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int span_index, int j) {
     const OneSource source{frame.sources, s};
     const Link<Lanes> link = link_of(source);
     const ImagePoint<Lanes> there = transfer_point(link.there, here);
-    const Lanes error = if_less(0.f, is_in_view(source, there),
-                                lesser(reprojection_error(source, link, here, there), Lanes(kUnseenError)), kUnseenError);
+    const Lanes error =
+        if_less(0.f, is_in_view(source, there),
+                lesser(reprojection_error(source, link, here, there), Lanes(kUnseenError)), kUnseenError);
     second = lesser(greater(error, least), second), least = lesser(error, least);
   }
   const auto cosine_to = [&](int di, int dj) {

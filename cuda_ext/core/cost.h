@@ -15,7 +15,7 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 constexpr int kBestViews = 2;                   // sources whose costs are averaged
 constexpr float kMaxViewCost = 1.f;             // 1 - NCC; a bad match and no match cost the same
 constexpr float kMaxReprojectionError = 3.f;    // cells; truncates the geometric term
-constexpr float kUnseenError = 1e6f;  // pixels
+constexpr float kUnseenError = 1e6f;            // pixels
 constexpr float kStepGain = 1.2f;               // factor; noise in the gradients makes the Gauss-Newton step too short
 constexpr float kMismatchGeometricGain = 12.f;  // relative growth of the geometric weight at a scale_mismatch of 1
 
@@ -116,7 +116,7 @@ ELASTICMVS_INLINE Match match_of(const Moments* moments, int count, Lanes geomet
 }
 
 ELASTICMVS_CALLED void evaluate_hypothesis(ViewCosts& views, const Window& window, const Frame& frame,
-                                             const Matching& matching, Plane plane) {
+                                           const Matching& matching, Plane plane) {
   const Sources& sources = frame.sources;
   alignas(64) Homographies homographies;
   views.plane = plane;
@@ -142,7 +142,7 @@ ELASTICMVS_CALLED void evaluate_hypothesis(ViewCosts& views, const Window& windo
 
 // The cost in source s alone of `count` planes, one per lane. No window waits for another's result.
 ELASTICMVS_CALLED Lanes costs_in_source(const Window& window, const Frame& frame, const Matching& matching, int s,
-                                          const Lanes* planes, int count) {
+                                        const Lanes* planes, int count) {
   alignas(64) Homographies homographies;
   const Lanes geometric =
       project(homographies, 0, OneSource{frame.sources, s}, window, frame, matching, planes[0], planes[1], planes[2])

@@ -74,7 +74,7 @@ struct PlaneCues {
   RegionCues region;
   FitCues inside, inside_near, rim, rim_near, part, scene, islands;
   ShadingCues shading, pushed_back, at_infinity, pulled_forward;  // the last three less the first
-  float least_residual, least_gross;  // of any hypothesis, less its own
+  float least_residual, least_gross;                              // of any hypothesis, less its own
   float exact, one_sided, deviation;
   float parallel, perpendicular;                        // to a shared plane
   float rival_before, rival_behind;                     // the most support of a hypothesis that lies there

@@ -67,8 +67,8 @@ ELASTICMVS_FUNCTION ContextCues<Lanes> context_of(const Frame& frame, const Map<
     const Lanes expected = mul_add(other.x - own.x, own.slope_x, mul_add(other.y - own.y, own.slope_y, own.w));
     const Lanes error = (other.w - expected) * per_w, on = closeness(error), off = excess(magnitude(error) * 0.5f);
     const Lanes behind = if_less(error, 0.f, off, 0.f);
-    const Lanes each[8] = {trust,          alike * trust, alike, alike * on, trust * on, trust * (off - behind),
-                           trust * behind, alike * behind};
+    const Lanes each[8] = {trust,      alike * trust,          alike,          alike * on,
+                           trust * on, trust * (off - behind), trust * behind, alike * behind};
     for (int n = 0; n < 8; ++n) sums[n] = sums[n] + each[n];
   }
   const Lanes all = 1.f / float(count), alike = Lanes(1.f) / (sums[2] + 0.1f);
@@ -82,7 +82,7 @@ ELASTICMVS_INLINE float log_tolerances(const Frame& frame, float length, float w
 }
 
 ELASTICMVS_FUNCTION MatchCues match_cues(const Frame& frame, const Matching& matching, float x, float y, Plane plane,
-                                       float dilation) {
+                                         float dilation) {
   Window window;
   ViewCosts views;
   reference_window(window, frame, matching, x, y, plane.w, dilation);
@@ -136,25 +136,26 @@ ELASTICMVS_FUNCTION NodeCues node_cues(const JudgeNodesJob& job, int i, int j) {
   };
   // The wide window adds nothing to a good match.
   const MatchCues narrow = match_cues(frame, job.matching, x, y, plane, 1.f);
-  return {narrow,
-          share_of(node.photometric) < kPoorMatch ? match_cues(frame, job.matching, x, y, plane, kPartDilation) : narrow,
-                      share_of(node.photometric),
-                      share_of(node.confidence),
-                      share_of(node.probability),
-                      share_of(node.prior),
-                      log_disparity(frame, x, y, plane.w, 1.f / cell),
-                      facing_at(plane, frame.camera, x, y),
-                      scale_mismatch(frame, plane.w),
-                      brightness_of(colour),
-                      clipping_of(colour),
-                      edge(2.f),
-                      edge(6.f),
-                      prior.probability,
-                      prior.probability * closeness((plane.w - prior.plane.w) / (frame.tolerance * plane.w)),
-                      prior.probability * log_tolerances(frame, sqrtf(prior.variance), plane.w),
-                      prior.rival,
-                      prior.no_surface,
-                      logf(100.f * frame.tolerance)};
+  return {
+      narrow,
+      share_of(node.photometric) < kPoorMatch ? match_cues(frame, job.matching, x, y, plane, kPartDilation) : narrow,
+      share_of(node.photometric),
+      share_of(node.confidence),
+      share_of(node.probability),
+      share_of(node.prior),
+      log_disparity(frame, x, y, plane.w, 1.f / cell),
+      facing_at(plane, frame.camera, x, y),
+      scale_mismatch(frame, plane.w),
+      brightness_of(colour),
+      clipping_of(colour),
+      edge(2.f),
+      edge(6.f),
+      prior.probability,
+      prior.probability * closeness((plane.w - prior.plane.w) / (frame.tolerance * plane.w)),
+      prior.probability * log_tolerances(frame, sqrtf(prior.variance), plane.w),
+      prior.rival,
+      prior.no_surface,
+      logf(100.f * frame.tolerance)};
 }
 
 ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int span_index, int j) {
@@ -201,7 +202,8 @@ ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int span_index, int j) {
   const Lanes probability =
       probabilities_from<kPixelUnits>(cues, job.model, size_t(j * job.nodes.width + span.first), span.count);
   // No depth is certain, also once its probability is rounded to a byte.
-  span.write(job.decisions, lesser(probability, Lanes(1.f - 1.f / kFullShare)) * is_unmasked(frame, nodes.x, nodes.y), if_less(0.f, prior, 1.f, 0.f));
+  span.write(job.decisions, lesser(probability, Lanes(1.f - 1.f / kFullShare)) * is_unmasked(frame, nodes.x, nodes.y),
+             if_less(0.f, prior, 1.f, 0.f));
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

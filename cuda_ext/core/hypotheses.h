@@ -77,8 +77,8 @@ ELASTICMVS_INLINE PropagatedPlane from_part(const SweepJob& job, const Site& sit
     const int di = int(bits & (2 * reach - 1)) - reach, dj = int(bits >> 16 & (2 * reach - 1)) - reach;
     const int inside = contains(nodes, site.i + di + ((di + dj + 1) & 1), site.j + dj);
     const int i = site.i + inside * (di + ((di + dj + 1) & 1)), j = site.j + inside * dj;
-    const Embedding other =
-        at(embedding, lesser(i * cells_per_node, embedding.width - 1), lesser(j * cells_per_node, embedding.height - 1));
+    const Embedding other = at(embedding, lesser(i * cells_per_node, embedding.width - 1),
+                               lesser(j * cells_per_node, embedding.height - 1));
     best = greater(best, rank_of(i, j) * is_in_part(job.frame, site.appearance.embedding, other));
   }
   if (best == own) return {};

@@ -17,7 +17,8 @@ ELASTICMVS_INLINE FitCues supports(FitCues fit, float unit) {
 }
 
 ELASTICMVS_INLINE ShadingCues less(ShadingCues a, ShadingCues b) {
-  return {a.seen - b.seen, a.gross - b.gross, a.residual - b.residual, a.correlation - b.correlation, a.exposure - b.exposure};
+  return {a.seen - b.seen, a.gross - b.gross, a.residual - b.residual, a.correlation - b.correlation,
+          a.exposure - b.exposure};
 }
 
 // What is found of a hypothesis before they are compared.

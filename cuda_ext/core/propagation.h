@@ -24,8 +24,8 @@ constexpr float kNeighbourColourSigma = 30.f;      // colour levels, summed over
 constexpr float kNeighbourEmbeddingFalloff = 3.f;  // per squared embedding distance
 constexpr float kPriorWeight = 100.f;              // share of the energy added far off a prior of probability 1
 constexpr float kPrecisionGain = 0.5f;             // on a node's probability, per c_pho above kGoodMatch
-constexpr float kPlainGrey = 5.f;   // grey levels of standard deviation under which a window may be plain
-constexpr int kFinalists = 2;  // hypotheses that may be evaluated in all sources, beside the node's own
+constexpr float kPlainGrey = 5.f;  // grey levels of standard deviation under which a window may be plain
+constexpr int kFinalists = 2;      // hypotheses that may be evaluated in all sources, beside the node's own
 
 // How much more probable the prior is than the node's own plane. Where both are right, a good match is the more
 // precise and a poor one the less.
@@ -79,7 +79,8 @@ ELASTICMVS_INLINE int choose(ViewCosts* evaluated, const Hypotheses& hypotheses,
   const Regulariser regulariser(job, site);
   const int sources = frame.sources.count;
   int first_source = 0;
-  for (int s = 1; s < sources; ++s) first_source = evaluated[0].cost[s] < evaluated[0].cost[first_source] ? s : first_source;
+  for (int s = 1; s < sources; ++s)
+    first_source = evaluated[0].cost[s] < evaluated[0].cost[first_source] ? s : first_source;
   const int second_source = first_source < 2 ? (1 - first_source) % sources : random.unit() < 0.5f;
 
   float factors[kHypothesisRoom], hopes[kHypothesisRoom], ranks[kHypothesisRoom];
@@ -114,13 +115,14 @@ ELASTICMVS_INLINE int choose(ViewCosts* evaluated, const Hypotheses& hypotheses,
 }
 
 // c = c_pho c_geo c_smo of a node's new plane. The adjacent nodes are of the other colour, and so are at rest.
-ELASTICMVS_INLINE float confidence_of(const SweepJob& job, const Site& site, const ViewCosts& views, float photometric) {
+ELASTICMVS_INLINE float confidence_of(const SweepJob& job, const Site& site, const ViewCosts& views,
+                                      float photometric) {
   const Frame& frame = job.frame;
   const Vec3 normal = normal_of(views.plane, frame.camera, site.x, site.y);
   const auto cosine_to = [&](int di, int dj) {
     const int i = clamp(site.i + di, 0, job.nodes.width - 1), j = clamp(site.j + dj, 0, job.nodes.height - 1);
-    return dot(normal,
-               normal_of(at(job.nodes, i, j).plane, frame.camera, float(i) * job.nodes.step, float(j) * job.nodes.step));
+    return dot(normal, normal_of(at(job.nodes, i, j).plane, frame.camera, float(i) * job.nodes.step,
+                                 float(j) * job.nodes.step));
   };
   const Smallest<2> errors(kUnseenError, views.error, frame.sources.count);
   const float sigma = job.matching.reprojection_sigma * frame.texels.step;
@@ -158,8 +160,7 @@ ELASTICMVS_INLINE bool is_settled(const SweepJob& job, int i, int j) {
 ELASTICMVS_INLINE float contrast_around(const Frame& frame, float x, float y) {
   const float reach = 2.f * frame.colours.step;
   const auto across = [&](float dx, float dy) {
-    return colour_distance(nearest(frame.colours, x - dx, y - dy),
-                           nearest(frame.colours, x + dx, y + dy));
+    return colour_distance(nearest(frame.colours, x - dx, y - dy), nearest(frame.colours, x + dx, y + dy));
   };
   return greater(across(reach, 0.f), across(0.f, reach));
 }

@@ -11,8 +11,8 @@ constexpr float kRayStride = 2.f;       // cells
 constexpr float kRimContrast = 24.f;    // colour levels from one step to the next that end a ray
 constexpr int kRimWidth = 2;            // steps to each side of a rim
 constexpr float kNearSteps = 12.f;      // steps at which a node counts half as near
-constexpr int kWidestIsland = 24;  // double steps
-constexpr int kShadingSources = 4;  // the first so many
+constexpr int kWidestIsland = 24;       // double steps
+constexpr int kShadingSources = 4;      // the first so many
 constexpr float kGrossShading = 0.06f;  // share of the grey level; a sample that differs more shows something else
 
 struct alignas(64) Region {
@@ -25,7 +25,9 @@ struct alignas(64) Region {
 
   ELASTICMVS_INLINE Points points() const { return {u, v, w, weight, scale, 2 * kRays}; }
   ELASTICMVS_INLINE Points near_points() const { return {u, v, w, near_weight, scale, 2 * kRays}; }
-  ELASTICMVS_INLINE Points islands() const { return {u + kRays, v + kRays, w + kRays, island_weight, scale + kRays, kRays}; }
+  ELASTICMVS_INLINE Points islands() const {
+    return {u + kRays, v + kRays, w + kRays, island_weight, scale + kRays, kRays};
+  }
 };
 
 struct Ray {
@@ -124,7 +126,8 @@ ELASTICMVS_FUNCTION void survey(Region& region, const Frame& frame, const Map<co
     open += end.open, open_above += end.open * greater(-dy, 0.f);
     const Ray from_rim{ray.x_at(steps), ray.y_at(steps), 2.f * ray.dx, 2.f * ray.dy};
     const float rim_weight = region.weight[kRays + k];
-    region.island_weight[k] = rim_weight > 0.25f && is_island(frame, from_rim, {last, own.embedding}) ? rim_weight : 0.f;
+    region.island_weight[k] =
+        rim_weight > 0.25f && is_island(frame, from_rim, {last, own.embedding}) ? rim_weight : 0.f;
     painted += !end.open * falloff(colour_distance(last, beyond) / kRimContrast);
     grey += region.grey[k] - region.grey[0], squares += square(region.grey[k] - region.grey[0]);
   }
@@ -197,7 +200,7 @@ ELASTICMVS_FUNCTION ShadingCues shading_of(const Region& region, const Frame& fr
   }
   return {seen / float(kRays * count), 1.f - kept / (seen + 1e-3f),
           logf((residual + kGrossShading * 0.1f) / (kept + 0.1f) + 5e-4f) + 5.f, correlation / (kept + 1.f),
- logf(exposures / (kept + 0.1f) + 1e-3f) + 4.f};
+          logf(exposures / (kept + 0.1f) + 1e-3f) + 4.f};
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

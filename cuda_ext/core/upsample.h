@@ -73,7 +73,8 @@ ELASTICMVS_FUNCTION void run(const UpsampleEmbeddingJob& job, int span_index, in
     column = if_less(difference, least, around.column(k), column), row = if_less(difference, least, around.row(k), row);
     least = lesser(difference, least);
   }
-  const Embeddings chosen = embeddings_at(job.coarse.data, cell_index(truncate(column), truncate(row), job.coarse.width));
+  const Embeddings chosen =
+      embeddings_at(job.coarse.data, cell_index(truncate(column), truncate(row), job.coarse.width));
   span.write(job.embedding, from_bits(chosen.halves[0]), from_bits(chosen.halves[1]));
 }
 

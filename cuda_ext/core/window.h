@@ -201,7 +201,8 @@ struct alignas(4 * kLanes) Taps {
     for (int n = 0; n < kTapBatch; n += kLanes) {
       const Lanes dx = load(window.dx + first + n), dy = load(window.dy + first + n);
       const auto warp = [&](int r) {
-        return mul_add(dx, homographies[r][0][place], mul_add(dy, homographies[r][1][place], homographies[r][2][place]));
+        return mul_add(dx, homographies[r][0][place],
+                       mul_add(dy, homographies[r][1][place], homographies[r][2][place]));
       };
       const Lanes scale = Lanes(1.f) / warp(2);
       const Lanes u = clamp<Lanes>(warp(0) * scale, 0.f, last_column), v = clamp<Lanes>(warp(1) * scale, 0.f, last_row);

@@ -97,9 +97,7 @@ ELASTICMVS_INLINE Lanes dot_bytes(__m256i bytes, __m256i signed_bytes) {
   return to_float({_mm256_madd_epi16(_mm256_maddubs_epi16(bytes, signed_bytes), _mm256_set1_epi16(1))});
 }
 
-ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, Words b) {
-  return dot_bytes(byte_gaps(a, b), _mm256_set1_epi8(1));
-}
+ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, Words b) { return dot_bytes(byte_gaps(a, b), _mm256_set1_epi8(1)); }
 
 ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, Words b) {
   const __m256i gaps = _mm256_min_epu8(byte_gaps(a, b), _mm256_set1_epi8(127));

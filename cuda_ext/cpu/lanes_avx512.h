@@ -84,7 +84,8 @@ ELASTICMVS_INLINE void load_pairs(const void* base, const int32_t* indices, Word
   // Plain loads beat the gather instruction.
   const auto two = [&](int k) {
     const char* bytes = static_cast<const char*>(base);
-    const __m128i first = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes + size_t(uint32_t(indices[k])) * kBytes));
+    const __m128i first =
+        _mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes + size_t(uint32_t(indices[k])) * kBytes));
     return _mm_loadh_pi(_mm_castsi128_ps(first),
                         reinterpret_cast<const __m64*>(bytes + size_t(uint32_t(indices[k + 1])) * kBytes));
   };
@@ -100,9 +101,7 @@ ELASTICMVS_INLINE Lanes dot_bytes(__m512i bytes, __m512i signed_bytes) {
   return to_float({_mm512_madd_epi16(_mm512_maddubs_epi16(bytes, signed_bytes), _mm512_set1_epi16(1))});
 }
 
-ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, Words b) {
-  return dot_bytes(byte_gaps(a, b), _mm512_set1_epi8(1));
-}
+ELASTICMVS_INLINE Lanes sum_of_byte_gaps(Words a, Words b) { return dot_bytes(byte_gaps(a, b), _mm512_set1_epi8(1)); }
 
 ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, Words b) {
   const __m512i gaps = _mm512_min_epu8(byte_gaps(a, b), _mm512_set1_epi8(127));

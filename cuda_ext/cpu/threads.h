@@ -68,7 +68,8 @@ class Cores {
   void call_helpers(int most) {
     const int wanted = std::min(most, count_ - busy_);
     try {
-      for (; waiting_ < wanted && int(helpers_.size()) < count_ - 1; ++waiting_) helpers_.emplace_back([this] { help(); });
+      for (; waiting_ < wanted && int(helpers_.size()) < count_ - 1; ++waiting_)
+        helpers_.emplace_back([this] { help(); });
     } catch (const std::system_error&) {
       // The system gives no more threads; those that run do all the rows.
     }

@@ -99,7 +99,7 @@ def train(
     shuffled = [
         (int(number), scenes[number]) for number in np.random.default_rng(options.seed).permutation(len(scenes))
     ]
-    students = [(scene, number, twin) for twin in range(TWINS) for number, scene in shuffled]
+    students = [(scene, number, twin) for number, scene in shuffled for twin in range(TWINS)]
 
     def samples_of(student: tuple[TrainingScene, int, int]) -> dict[Kind, Samples]:
         (scene, number, twin), size = student, TrainingOptions.label_size

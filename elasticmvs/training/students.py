@@ -1,5 +1,6 @@
 """Labels for the learned decision, with no true depth. A student is PatchMatch on worse photos than its teacher had:
-the plain twins of a generated scene, through a poor camera. It is right where it meets the teacher's confident depth.
+the plain twins of a generated scene, through a poor or a good camera. It is right where it meets the teacher's
+confident depth.
 """
 
 from collections.abc import Callable, Sequence
@@ -81,13 +82,24 @@ def poor_photos(photos: Sequence[Array], random: np.random.Generator) -> list[Ar
     return taken
 
 
+def good_photos(photos: Sequence[Array], random: np.random.Generator) -> list[Array]:
+    """What a sharp camera on a tripod makes of them: little but noise."""
+    gain, noise, drift = np.exp(random.normal(0.05, 0.2)), *random.uniform(0, [1.4, 0.15]) ** 2
+    taken = []
+    for photo in photos:
+        grain = np.float32(noise) * random.standard_normal((*photo.shape[:2], 1), np.float32)
+        image = photo * np.float32(gain * np.exp(drift * random.normal())) + grain
+        taken.append(cv2.cvtColor(cv2.convertScaleAbs(np.maximum(image, 0)), cv2.COLOR_BGR2BGRA))
+    return taken
+
+
 def student_views(teachers: Sequence[LabelledView], twin: int, random: np.random.Generator) -> list[View]:
-    """Their poses are off by a fraction of a pixel, as after calibration."""
-    photos = poor_photos([one.photos[twin % len(one.photos)] for one in teachers], random)
+    """The first twin gets a poor camera, whose poses are off by a fraction of a pixel, and the others a good one."""
+    photos = (good_photos if twin else poor_photos)([one.photos[twin % len(one.photos)] for one in teachers], random)
     depths = np.concatenate([one.points[::8, ::8, 2][is_confident(one)[::8, ::8]] for one in teachers])
     depths = depths[depths < BACKGROUND * np.percentile(depths, 5)]
     near, far = (np.percentile(depths, [0.2, 99.5]) * random.uniform([0.5, 1.05], [0.9, 2])).tolist()
-    pose_error, views = random.uniform(0, 0.65) ** 2, []  # pixels
+    pose_error, views = random.uniform(0, 0.15 if twin else 0.65) ** 2, []  # pixels
     for index, (teacher, photo) in enumerate(zip(teachers, photos, strict=True)):
         pose, degrees = teacher.cam_from_world.copy(), np.degrees(pose_error / teacher.intrinsics[0, 0])
         pose[:3] = rotation(tuple(random.normal(size=3)), degrees * random.normal()) @ pose[:3]

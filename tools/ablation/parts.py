@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -76,13 +77,14 @@ def parts(out: Path, weights: Path = BUNDLED) -> None:
     save(picture_grid(rows, ["photo", "SLIC", "pretrained clusters", "elastic part"])[0], out / "parts.jpg")
 
 
-def losses(out: Path, labels: Path, steps: int = 300) -> None:
+def losses(out: Path, labels: Path, steps: int = 600, seeds: int = 3) -> None:
     """Train from scratch in full, without confidence, and without the concentration loss, and compare.
 
     Args:
         out: The folder for the picture.
         labels: labels/without-parts of a training folder. Every tenth scene is held out.
-        steps: Per variant.
+        steps: Per training.
+        seeds: Trainings per variant. Each figure is printed per seed.
     """
     scenes = [sorted(folder.glob("*.npz")) for folder in sorted(labels.glob("[!.]*/"))]
     if len(scenes) < 2:
@@ -96,20 +98,21 @@ def losses(out: Path, labels: Path, steps: int = 300) -> None:
         "no concentration": replace(full, concentration=0),
     }
     checks, photos = (
-        [draw_batch(held_out, full, seed) for seed in range(20)],
+        [draw_batch(held_out, full, number) for number in range(20)],
         [unseen_photo(seed) for seed, _, _ in CHOSEN],
     )
     rows = [[photo] for photo in photos]
     for name, options in variants.items():
-        learner = Learner(options, None)
-        for step in range(steps):
-            learner.learn(draw_batch(training, options, step), step)
-        learner.network.eval()
-        with torch.no_grad():
-            results = [learner.losses(batch) for batch in checks]
-        means = {
-            kind: round(float(np.mean([vars(one)[kind].item() for one in results])), 4) for kind in vars(results[0])
-        }
+        means: dict[str, list[float]] = defaultdict(list)
+        for seed in range(seeds):
+            learner = Learner(seeded := replace(options, seed=seed), None)
+            for step in range(steps):
+                learner.learn(draw_batch(training, seeded, step), step)
+            learner.network.eval()
+            with torch.no_grad():
+                results = [learner.losses(batch) for batch in checks]
+            for kind in vars(results[0]):
+                means[kind].append(round(float(np.mean([vars(one)[kind].item() for one in results])), 4))
         print(json.dumps({"training": name, **means}), flush=True)
         embedder = Embedder(learner.network.export(), cpu_backend(usable_cores()))
         for row, photo, (_, x, y) in zip(rows, photos, CHOSEN, strict=True):

@@ -41,7 +41,9 @@ def working_folder(scratch: Path | None, inputs: object) -> Iterator[Path]:
     shutil.rmtree(work)
 
 
-def solve(root: Path, photos: Sequence[Unposed], targets: dict[str, Any], inputs: object, reading: Reading) -> dict[str, Any]:
+def solve(
+    root: Path, photos: Sequence[Unposed], targets: dict[str, Any], inputs: object, reading: Reading
+) -> dict[str, Any]:
     """By the name of each photo that was placed: its lens, pose and some points, as plain lists."""
     require_libraries("structure from motion", None, "pycolmap")
     log.info("Running structure from motion on %d photos", len(photos))

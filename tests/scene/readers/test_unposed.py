@@ -11,11 +11,14 @@ import pytest
 import tifffile
 from captures import shots, shots_of
 from helpers import cameras
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from elasticmvs.scene.photos import inspect_photo
 from elasticmvs.scene.readers.recognise import read_scene
 from elasticmvs.scene.readers.sfm_files import Unposed, stage
+from elasticmvs.scene.readers.sfm_pairs import choose_pairs
 from elasticmvs.scene.readers.trajectory import align_poses
 from elasticmvs.scene.reading import Reading
 
@@ -70,3 +73,50 @@ def test_a_converted_photo_keeps_its_focal_length_and_position(tmp_path, suffix)
     staged = pycolmap.Bitmap.read(root / name, False)
     assert staged.exif_focal_length() == pytest.approx(28 / 35 * 161, rel=0.05)
     assert staged.exif_latitude() == pytest.approx(48.5)
+
+
+@pytest.mark.parametrize("stopped_in", ["Features", "Matching"])
+@pytest.mark.parametrize("damaged", [False, True])
+def test_it_shows_progress_and_goes_on_after_a_stop(tmp_path, stopped_in, damaged):
+    (scene := tmp_path / "scene").mkdir(), (work := tmp_path / "work").mkdir()
+    for number, shot in enumerate(large_shots()):
+        cv2.imwrite(str(scene / f"photo #{number}.png"), shot.photo)
+
+    def stop(stage, done):
+        if stage == stopped_in:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        read_scene(scene, Reading(scratch=work, progress=stop))
+    (database,) = work.glob("*/*.db")
+    with pycolmap.Database.open(database) as opened:  # a mark that extracting again would lose
+        assert opened.num_images() == {"Features": 4, "Matching": 5}[stopped_in]
+        marked = opened.read_keypoints(1)
+        marked[:, 2] = 1234
+        opened.update_keypoints(1, marked)
+    if damaged:
+        database.write_bytes(bytes(4096) + database.read_bytes()[4096:])
+    reports = {}
+
+    def watch(stage, done):
+        reports[stage] = done
+        with pycolmap.Database.open(database) as opened:
+            assert (opened.read_keypoints(1)[0, 2] == 1234) != damaged and opened.num_cameras() == 1
+
+    assert_placed(read_scene(scene, Reading(scratch=work, progress=watch)))
+    assert reports == {"Features": 1, "Matching": 1, "Placing the cameras": 1}
+    assert not any(work.iterdir())
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 2**32 - 1))
+def test_shuffled_photos_are_paired_with_those_that_overlap_them(seed):
+    """A walk round a ring of features. Each photo shares 80% with the next, and one is blank."""
+    random = np.random.default_rng(seed)
+    ring, places = random.integers(0, 120, (40 * 60, 128)), random.permutation(40)
+    photos = [
+        ring.take(range(60 * k, 60 * k + 300), 0, mode="wrap") + random.integers(0, 9, (300, 128)) for k in places
+    ]
+    pairs = choose_pairs(41, [*photos, np.zeros((0, 128), np.uint8)].__getitem__, following=1, alike=6)
+    adjacent = {(a, b) for a in range(40) for b in range(a + 1, 40) if (places[a] - places[b]) % 40 in (1, 39)}
+    assert adjacent <= set(pairs) and len(pairs) <= 7 * 41
