@@ -158,6 +158,7 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
   Trial trials[kPriorHypotheses];
   float least_residual = INFINITY, least_gross = 1.f;
   for (int k = 0; k < found.count; ++k) {
+    found.planes[k] = settled(points, found.planes[k]);
     const RobustFit fit = refit(points, found.planes[k], ray);
     const float w = dot(found.planes[k], ray);
     const float variance = (1.f + fit.leverage) / ((fit.inliers + 0.1f) * square(tolerance_scale(frame, x, y, w)));

@@ -81,9 +81,21 @@ ELASTICMVS_INLINE bool is_island(const Frame& frame, const Ray& from_rim, const 
   return true;
 }
 
-// Puts the best node from step `first` to step `last` into a place of the region.
+// The steps to where the colour is halfway from `last`, before the rim, to `beyond`; or 0 if those are alike.
+ELASTICMVS_INLINE float steps_to_edge(const Frame& frame, const Ray& ray, float rim, Colour last, Colour beyond) {
+  if (colour_distance(last, beyond) < kRimContrast) return 0;
+  float edge = rim - kRimWidth + 0.25f;
+  for (float steps = rim - kRimWidth + 0.5f; steps < rim + kRimWidth; steps += 0.5f) {
+    const Colour colour = nearest(frame.colours, ray.x_at(steps), ray.y_at(steps));
+    edge += 0.5f * clamp(1.f - (colour_distance(colour, last) - 4.f) / colour_distance(last, beyond), 0.f, 1.f);
+  }
+  return edge;
+}
+
+// Puts the best node from step `first` to step `last` into a place of the region. With an `edge`, its plane is followed
+// to there: at a crease, that is the only point that it shares with the part.
 ELASTICMVS_INLINE void take_best_node(Region& region, int place, const Frame& frame, const Map<const Node>& nodes,
-                                      const Ray& ray, int first, int last) {
+                                      const Ray& ray, int first, int last, float edge = 0) {
   int best_step = 0;
   float best = 0;
   for (int step = first; step <= last; ++step) {
@@ -92,13 +104,14 @@ ELASTICMVS_INLINE void take_best_node(Region& region, int place, const Frame& fr
     if (rank > best) best = 1.15f * rank, best_step = step;
   }
   const int i = nearest_column(nodes, ray.x_at(float(best_step))), j = nearest_row(nodes, ray.y_at(float(best_step)));
-  const float x = float(i) * nodes.step, y = float(j) * nodes.step;
   const Node& node = at(nodes, i, j);
+  const float x = edge > 0 ? ray.x_at(edge) : float(i) * nodes.step, y = edge > 0 ? ray.y_at(edge) : float(j) * nodes.step;
+  const float w = greater(moved(node.plane, x - float(i) * nodes.step, y - float(j) * nodes.step).w, frame.w_far);
   const Vec3 direction = ray_at(frame.camera, x, y);
-  region.u[place] = direction.x, region.v[place] = direction.y, region.w[place] = node.plane.w;
+  region.u[place] = direction.x, region.v[place] = direction.y, region.w[place] = w;
   region.weight[place] = best > 0 ? square(share_of(node.probability)) : 0.f;
   region.near_weight[place] = region.weight[place] / (1.f + square(float(best_step) / kNearSteps));
-  region.scale[place] = tolerance_scale(frame, x, y, node.plane.w);
+  region.scale[place] = tolerance_scale(frame, x, y, w);
 }
 
 ELASTICMVS_FUNCTION void survey(Region& region, const Frame& frame, const Map<const Node>& nodes, float x, float y,
@@ -111,17 +124,17 @@ ELASTICMVS_FUNCTION void survey(Region& region, const Frame& frame, const Map<co
     const Ray ray{x, y, dx * stride, dy * stride};
     const RayEnd end = march(frame, ray, own);
     const float steps = float(end.steps);
+    const Colour last =
+        nearest(frame.colours, ray.x_at(greater(steps - kRimWidth, 0.f)), ray.y_at(greater(steps - kRimWidth, 0.f)));
+    const Colour beyond = nearest(frame.colours, ray.x_at(steps + kRimWidth), ray.y_at(steps + kRimWidth));
     take_best_node(region, k, frame, nodes, ray, 1, end.steps - (end.open ? 1 : kRimWidth + 1));
     take_best_node(region, kRays + k, frame, nodes, ray, greater(end.steps - kRimWidth, 1),
-                   end.open ? 0 : end.steps + kRimWidth);
+                   end.open ? 0 : end.steps + kRimWidth, end.open ? 0.f : steps_to_edge(frame, ray, steps, last, beyond));
     const float sampled = greater(steps - kRimWidth, 0.5f) * (0.25f + 0.25f * float(k % 4));
     const int i = nearest_column(frame.texels, ray.x_at(sampled)), j = nearest_row(frame.texels, ray.y_at(sampled));
     region.x[k] = float(i) * frame.texels.step, region.y[k] = float(j) * frame.texels.step;
     region.grey[k] = float(at(frame.texels, i, j).here) * kGreyPerTexel;
     region.along[0][k] = dx, region.along[1][k] = dy;
-    const Colour last =
-        nearest(frame.colours, ray.x_at(greater(steps - kRimWidth, 0.f)), ray.y_at(greater(steps - kRimWidth, 0.f)));
-    const Colour beyond = nearest(frame.colours, ray.x_at(steps + kRimWidth), ray.y_at(steps + kRimWidth));
     total_steps += steps, least_steps = lesser(least_steps, steps);
     open += end.open, open_above += end.open * greater(-dy, 0.f);
     const Ray from_rim{ray.x_at(steps), ray.y_at(steps), 2.f * ray.dx, 2.f * ray.dy};

@@ -94,6 +94,21 @@ ELASTICMVS_FUNCTION RobustFit refit(const Points& points, Vec3 m, Vec3 ray) {
   return {m + Vec3{change.slope_x, change.slope_y, change.w}, inliers, greater(solution.leverage, 0.f)};
 }
 
+// Moves a plane along its normal towards the rear of its points. A picture or a skirting board stands a little before a
+// wall, but nothing behind it.
+ELASTICMVS_INLINE Vec3 settled(const Points& points, Vec3 m) {
+  for (int step = 0; step < 3; ++step) {
+    Lanes total = 0.f, shift = 0.f;
+    for (int k = 0; k < points.count; k += kLanes) {
+      const Lanes error = points.errors(k, m);
+      const Lanes weight = load(points.weight + k) * closeness(error * if_less(0.f, error, 1.5f, 0.6f));
+      total = total + weight, shift = mul_add(weight, error / (load(points.scale + k) * load(points.w + k)), shift);
+    }
+    m = m * (1.f + sum(shift) / (sum(total) + 2.f));
+  }
+  return m;
+}
+
 ELASTICMVS_INLINE Vec3 polished(const Points& points, Vec3 m, Vec3 ray, int steps) {
   for (int step = 0; step < steps; ++step) m = refit(points, m, ray).m;
   return m;

@@ -33,10 +33,10 @@ from elasticmvs.training.students import Samples, Student
 log = logging.getLogger(__name__)
 
 WEIGHTS = "decision.safetensors"
-BATCH, LEARNING_RATE, WEIGHT_DECAY = 1024, 0.01, 0.05
+BATCH, LEARNING_RATE, WEIGHT_DECAY = 1024, 0.01, 0.1
 INVENTED = 5.0  # errors by which a point stands in free space
-INVENTED_WEIGHT, SKY_WEIGHT = 2.0, 40.0  # in the loss, of such a sample and of one in the sky
-CUE_NOISE = 0.1  # standard deviations; real photos do not give quite the cues of generated ones
+INVENTED_WEIGHT, SKY_WEIGHT = 3.0, 40.0  # in the loss, of such a sample and of one in the sky
+CUE_NOISE = 0.15  # standard deviations; real photos do not give quite the cues of generated ones
 
 
 def fit(kind: Kind, samples: Samples, steps: int, seed: int) -> Array:
