@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 FACES = {".glb": 300_000, ".obj": 300_000, ".ply": 1_000_000}  # a .ply has no more colours than vertices
 MOST_TEXTURES = 64
+MAP_COORDINATES = 1e5  # a scene this far from its origin has z up
 UPRIGHT = 0.7  # cosine
 
 
@@ -95,6 +96,8 @@ def write_coloured(path: Path, mesh: Mesh, samples: Samples, origin: Array) -> N
 
 
 def upright_turn(up: Up | None, views: RunViews) -> Array:
+    if not up and np.abs(views.origin).max() > MAP_COORDINATES:
+        up = "z"
     turn = turn_to_y_up(up, upwards := photos_up(views.cameras))
     if not up and turn[1] @ upwards < UPRIGHT:
         log.info("The photos' up is neither the scene's y nor its z; if the model leans, pass --up photos")

@@ -1,5 +1,6 @@
 """Recognising the product's own runs and exports, which may lie inside a scene and are never its input."""
 
+import re
 import struct
 from contextlib import suppress
 from functools import cached_property
@@ -36,6 +37,12 @@ def is_exported_log(path: Path) -> bool:
     with suppress(OSError), path.with_suffix(".ply").open("rb") as cloud:
         return b"\ncomment ElasticMVS" in cloud.read(100)
     return False
+
+
+def is_exported_texture(path: Path) -> bool:
+    """`export mesh` writes an OBJ's images beside its material, in a folder that may hold photos."""
+    match = re.fullmatch(r"(.+)_texture_\d+\.jpg", path.name)
+    return bool(match and path.with_name(f"{match[1]}.mtl").is_file())
 
 
 class RunMaps:

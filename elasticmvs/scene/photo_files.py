@@ -9,7 +9,7 @@ from elasticmvs.errors import ElasticMVSError
 from elasticmvs.io.files import child, files, folded
 from elasticmvs.scene.masks import DYNAMIC_PREFIX
 from elasticmvs.scene.names import brief, printable
-from elasticmvs.scene.outputs import RunMaps, is_export, is_run
+from elasticmvs.scene.outputs import RunMaps, is_export, is_exported_texture, is_run
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def is_photo(path: Path) -> bool:
 
 def photos_among(paths: Iterable[Path]) -> list[Path]:
     """Without the masks that lie beside their photos, and the HEIC or AVIF originals beside their converted copies."""
-    photos = list(filter(is_photo, paths))
+    photos = [path for path in paths if is_photo(path) and not is_exported_texture(path)]
     named = {(path.parent, folded(name)) for path in photos for name in (path.stem, path.name)}
     converted = {(path.parent, folded(path.stem)) for path in photos if path.suffix.lower() in COMMON_SUFFIXES}
     return [

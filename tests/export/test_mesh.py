@@ -20,6 +20,7 @@ from scipy.spatial.transform import Rotation
 from elasticmvs import Options, reconstruct
 from elasticmvs.export.gltf import photos_up, turn_to_y_up
 from elasticmvs.export.mesh import export_mesh
+from elasticmvs.scene.photo_files import find_photos
 from elasticmvs.synthetic.render import look_at
 
 OFFSET = np.array([5e5, 5e6, 300])
@@ -78,6 +79,7 @@ def test_an_obj_names_its_files_plainly_and_replaces_only_its_own(far_run, tmp_p
     (material,), (image,) = tmp_path.glob("*.mtl"), tmp_path.glob("*.jpg")
     assert material.name.startswith("my__1_chateau") and f"map_Kd {image.name}\n" in material.read_text()
     assert error_of(words[4], far_run[1]) < 4
+    assert find_photos(tmp_path)[1] == []
     image.write_bytes(b"retouched")
     before = contents(tmp_path)
     assert command(*words) == 1
@@ -128,6 +130,11 @@ def test_the_photos_up_becomes_y_in_any_frame(seed, height):
     ring = [look_at((2 * np.cos(a), 2 * np.sin(a), height), (0, 0, 0), 100, 100, 100) for a in np.linspace(0, 2, 8)]
     turned = [replace(camera, cam_from_world=camera.cam_from_world @ frame.T) for camera in ring]
     assert (turn_to_y_up("photos", photos_up(turned)) @ frame[:3, 2])[1] > np.cos(np.radians(3))
+
+
+def test_a_flight_to_and_fro_looks_down():
+    flight = [look_at((0, k, 40), (0, k + 0.01 * (-1) ** k, 0), 100, 100, 100) for k in range(6)]
+    np.testing.assert_allclose(photos_up(flight), [0, 0, 1], atol=0.01)
 
 
 def test_a_scene_with_y_up_is_not_turned():

@@ -46,7 +46,9 @@ def test_exposure_white_balance_and_vignetting_are_taken_out(tmp_path):
 
 
 def test_clipped_photos_do_not_darken_the_highlights(tmp_path):
-    errors = errors_of(tmp_path, lambda photo, k: times(photo, [1.7, 0.7, 1.6, 0.6, 0.7][k]), margin=30)  # all see these
+    errors = errors_of(
+        tmp_path, lambda photo, k: times(photo, [1.7, 0.7, 1.6, 0.6, 0.7][k]), margin=30
+    )  # all see these
     assert np.percentile(errors, 99) < 8
 
 
