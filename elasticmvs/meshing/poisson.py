@@ -22,6 +22,8 @@ def poisson_surface(samples: Samples, depth: int | None = None) -> Mesh:
         cells = np.clip(scale * side / np.percentile(samples.spacing, FINEST), *np.exp2(DEPTHS))
         depth = int(np.ceil(np.log2(cells)))
         scale *= 2**depth / cells
+    elif depth < DEPTHS[0]:  # the solver fills that many levels, and warns at every cell if there are fewer
+        depth, scale = DEPTHS[0], scale * 2 ** (DEPTHS[0] - depth)
     points = open3d.geometry.PointCloud(open3d.utility.Vector3dVector((samples.positions - middle) / side))  # float32
     points.normals = open3d.utility.Vector3dVector(samples.normals.astype(float))
     # 0.19, the last for Intel Macs, has no such argument.

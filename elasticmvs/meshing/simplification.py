@@ -2,25 +2,17 @@
 
 import numpy as np
 
-from elasticmvs.geometry.arrays import length
 from elasticmvs.meshing.mesh import Mesh
 
 
 def simplified(mesh: Mesh, faces: int) -> Mesh:
-    """With no more than `faces` faces.
-
-    The library weighs an error alike everywhere, and would spend the budget on the noise of a far background. So it
-    works in a space that shrinks with the distance r from the bulk of the vertices: r' = asinh(r / R).
-    """
+    """With no more than `faces` faces."""
     import fast_simplification
 
     if len(mesh.triangles) <= faces:
         return mesh
-    centre = np.median(mesh.positions, axis=0)
-    radii = np.maximum(length(mesh.positions - centre), 1e-300)[:, None]
-    reach = 2 * np.median(radii)
-    unit = np.sqrt(np.median(mesh.areas)) / reach  # its thresholds suit faces of about this size
-    points, triangles = (mesh.positions - centre) * (np.arcsinh(radii / reach) / radii / unit), mesh.triangles
+    unit = np.sqrt(np.median(mesh.areas))  # its thresholds suit faces of about this size
+    points, triangles = mesh.positions / unit, mesh.triangles
     # A collapse along a border costs nothing on a plane, and eats into it. So borders give way last.
     for keeps_borders, aggressiveness in (True, 5), (False, 7), (False, 12):
         if len(triangles) > faces:
@@ -29,8 +21,6 @@ def simplified(mesh: Mesh, faces: int) -> Mesh:
             )
     # Where a bubble or a handle has collapsed, two faces lie back to back.
     _, twins, counts = np.unique(np.sort(triangles, 1), axis=0, return_inverse=True, return_counts=True)
-    triangles = triangles[counts[twins.ravel()] == 1]
-    radii = np.maximum(length(points), 1e-300)[:, None]
-    result = Mesh(centre + points * (reach * np.sinh(np.minimum(radii * unit, 50)) / radii), triangles)
+    result = Mesh(points * unit, triangles[counts[twins.ravel()] == 1])
     largest = np.sort(np.argsort(-result.areas, kind="stable")[:faces])  # if no collapse was left
     return result.with_faces(largest[result.areas[largest] > 0])
