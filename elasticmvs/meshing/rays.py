@@ -14,7 +14,8 @@ class Tracer:
         import open3d
 
         self.scene: Any = open3d.t.geometry.RaycastingScene()
-        self.scene.add_triangles(mesh.positions.astype(np.float32), mesh.triangles.astype(np.uint32))
+        arrays: Any = mesh.positions.astype(np.float32), mesh.triangles.astype(np.uint32)
+        self.scene.add_triangles(*arrays)
         self.cast(np.zeros((1, 3)), np.ones((1, 3)))  # builds its tree, before several threads can
 
     def cast(self, origins: Array, directions: Array) -> tuple[Array, Array]:
