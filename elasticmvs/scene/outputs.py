@@ -13,7 +13,7 @@ EXPORT_MARKER = ".elasticmvs-export.json"
 RUN_MARKERS = ("run.json", "views.json", ".working")  # only their names count, as a power cut may have zeroed them
 # Maps under names that no capture has beside its photos, and those that a capture may have.
 TELLING_MAPS = {"depth": ".pfm", "confidence": ".pfm", "normal": ".png", "factors": ".png", "preview": ".jpg"}
-MAPS = TELLING_MAPS | {"colour": ".jpg", "valid": ".png"}
+MAPS = TELLING_MAPS | {"colour": ".jpg", "valid": ".png", "probability": ".png", "inferred": ".png"}
 
 
 def is_run(folder: Path) -> bool:

@@ -33,17 +33,18 @@ from elasticmvs.training.students import Samples, Student
 log = logging.getLogger(__name__)
 
 WEIGHTS = "decision.safetensors"
-BATCH, LEARNING_RATE, WEIGHT_DECAY = 1024, 0.01, 0.1
+BATCH, LEARNING_RATE, WEIGHT_DECAY = 1024, 0.01, 0.15
 INVENTED = 5.0  # errors by which a point stands in free space
-INVENTED_WEIGHT, SKY_WEIGHT = 3.0, 40.0  # in the loss, of such a sample and of one in the sky
-CUE_NOISE = 0.15  # standard deviations; real photos do not give quite the cues of generated ones
+# Weights in the loss, of a sample in the sky and of such a one.
+EMPHASIS: dict[Kind, list[float]] = {"plane": [30, 3], "node": [30, 3], "pixel": [10, 2]}
+CUE_NOISE = 0.25  # standard deviations; real photos do not give quite the cues of generated ones
 
 
 def fit(kind: Kind, samples: Samples, steps: int, seed: int) -> Array:
     """The weights as cuda_ext/core/model.h reads them, with the cues' normalisation worked in."""
     cues, right, units = torch.from_numpy(samples.cues).float(), torch.from_numpy(samples.right).float(), UNITS[kind]
     invented = [np.isinf(samples.errors), samples.errors > INVENTED]
-    emphasis = torch.from_numpy(np.select(invented, [SKY_WEIGHT, INVENTED_WEIGHT], 1)).float()
+    emphasis = torch.from_numpy(np.select(invented, EMPHASIS[kind], 1)).float()
     mean, spread = cues.mean(0), cues.std(0).clamp(min=0.05)
     with torch.random.fork_rng(devices=[]), one_thread():
         torch.manual_seed(seed)

@@ -79,7 +79,7 @@ class DecisionOptions:
     task: Literal["decision"] = "decision"
     rounds: int = 5
     students: int = 1000
-    steps: int = 8000
+    steps: int = 10_000
     parts: str = "bundled"
     initial_weights: str | None = None
     seed: int = 0

@@ -17,7 +17,7 @@ from elasticmvs.native.backend import Backend
 from elasticmvs.native.structs import Grid
 from elasticmvs.parts.embedder import Embed
 from elasticmvs.parts.weights import Weights
-from elasticmvs.run.graph import digest_of, later
+from elasticmvs.run.graph import digest_of
 from elasticmvs.run.inputs import Inputs
 from elasticmvs.run.models import known_models
 from elasticmvs.run.scheduler import Scheduler
@@ -34,12 +34,11 @@ Value = TypeVar("Value")
 
 CONFIDENT = 0.3  # c_pho * c_geo of the teacher
 LEAST_FACING = 0.35  # cosine; errors are measured along the normal, but for surfaces that are seen more obliquely
-APART = 0.6  # cosine between two segments
 BACKGROUND = 15.0  # times the near depths; what lies farther is sky, and outside the student's range
 SAMPLES: dict[Kind, int] = {"plane": 700, "node": 500, "pixel": 2000}  # per view and pass
 STRICTNESS: dict[Kind, float] = {"plane": 0.5, "node": 0.5, "pixel": 1.0}  # tolerances; evidence must be precise
 VIEWS_PER_FINISHED = 4  # the last pass is the dearest, and its model the smallest
-WITHOUT_PARTS, HARD_PARTS, FAST = 0.1, 0.15, 0.1  # shares of the students
+WITHOUT_PARTS, FAST = 0.1, 0.1  # shares of the students
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,20 +113,6 @@ def is_confident(teacher: LabelledView) -> Array:
     return confident
 
 
-def hardened(embed: Embed) -> Embed:
-    """Segments with sharp edges, as a user's `embed` may give: one per main direction of the vectors."""
-
-    def segment(photo: Array) -> tuple[Array, int]:
-        vectors, step = embed(photo)
-        drawn = vectors.reshape(-1, vectors.shape[-1])[::37]
-        centres = [drawn[(drawn @ drawn.mean(0)).argmax()]]
-        while len(centres) < vectors.shape[-1] and (closest := (drawn @ np.transpose(centres)).max(1)).min() < APART:
-            centres.append(drawn[closest.argmin()])
-        return np.eye(vectors.shape[-1], dtype=np.float32)[(vectors @ np.transpose(centres)).argmax(-1)], step
-
-    return segment
-
-
 class KeptFiles(RecordFiles[Value]):
     def clear(self) -> None:
         pass
@@ -148,7 +133,7 @@ class Student:
     def __init__(self, files: Sequence[Path], twin: int, seed: Sequence[int]) -> None:
         self.seed, self.teachers = list(seed), list(map(LabelledView.read, files))
         random = np.random.default_rng(seed)
-        self.parts = random.random()  # see WITHOUT_PARTS and HARD_PARTS
+        self.has_parts = random.random() > WITHOUT_PARTS
         preset: Preset = "fast" if random.random() < FAST else "default"
         self.options = replace(StereoOptions().filled_from(preset), choose_sources=False)
         self.views = student_views(self.teachers, twin, random)
@@ -159,8 +144,7 @@ class Student:
         store = StudentStore(cache)
         scheduler, models = Scheduler(store, backend), known_models(weights, backend, self.observe)
         inputs = Inputs(self.views, scheduler)
-        parts = None if self.parts < WITHOUT_PARTS else later(hardened, embed) if self.parts > 1 - HARD_PARTS else embed
-        stereo = StereoStages(self.views, inputs, parts, models, self.options, 0)
+        stereo = StereoStages(self.views, inputs, embed if self.has_parts else None, models, self.options, 0)
         store.kept = (f"pass{[stage.judges for stage in stereo.schedule].index(True) - 1}",)
         maps, finished = stereo.depth_maps(), range(0, len(self.views), VIEWS_PER_FINISHED)
         scheduler.finish(maps, finished)

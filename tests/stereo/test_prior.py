@@ -122,7 +122,7 @@ def test_an_open_door_is_not_sealed(tmp_path):
 
 
 def test_a_wall_does_not_run_on_behind_the_next(tmp_path):
-    things = []
+    things = [FLOOR]
     for side in (-1, 1):
         turn = rotation((0, 0, 1), -40 * side)
         things.append((Box(tuple(turn @ [2 * side, 0, 0] + [0, 1, 0]), (2, 0.001, 9), turn), PAINT))
