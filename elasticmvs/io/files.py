@@ -76,10 +76,11 @@ def appearing_whole(path: Path) -> Iterator[Path]:
         with naming_errors(path, unfinished):
             yield unfinished
             unfinished.replace(path)
-    finally:
+    except BaseException:
         if unfinished.is_dir():
             shutil.rmtree(unfinished)
         unfinished.unlink(missing_ok=True)
+        raise
 
 
 def write_whole(path: Path, *pieces: bytes | memoryview) -> None:

@@ -16,7 +16,7 @@ from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.schedule import Pass
 
 NOISE_DECAY = 0.7  # exponent of the pyramid step; 1 for white noise, but an image's noise is correlated
-EDGE_SOURCES = int(__import__("os").environ.get("EDGE", 16))  # the first so many are matched at edges
+EDGE_SOURCES = 4  # the first so many are matched at edges
 SHARED_PLANES = 4, 8  # seeds, as the rows and columns of a launch
 
 
