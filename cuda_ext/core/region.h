@@ -105,7 +105,8 @@ ELASTICMVS_INLINE void take_best_node(Region& region, int place, const Frame& fr
   }
   const int i = nearest_column(nodes, ray.x_at(float(best_step))), j = nearest_row(nodes, ray.y_at(float(best_step)));
   const Node& node = at(nodes, i, j);
-  const float x = edge > 0 ? ray.x_at(edge) : float(i) * nodes.step, y = edge > 0 ? ray.y_at(edge) : float(j) * nodes.step;
+  const float x = edge > 0 ? ray.x_at(edge) : float(i) * nodes.step,
+              y = edge > 0 ? ray.y_at(edge) : float(j) * nodes.step;
   const float w = greater(moved(node.plane, x - float(i) * nodes.step, y - float(j) * nodes.step).w, frame.w_far);
   const Vec3 direction = ray_at(frame.camera, x, y);
   region.u[place] = direction.x, region.v[place] = direction.y, region.w[place] = w;
@@ -129,7 +130,8 @@ ELASTICMVS_FUNCTION void survey(Region& region, const Frame& frame, const Map<co
     const Colour beyond = nearest(frame.colours, ray.x_at(steps + kRimWidth), ray.y_at(steps + kRimWidth));
     take_best_node(region, k, frame, nodes, ray, 1, end.steps - (end.open ? 1 : kRimWidth + 1));
     take_best_node(region, kRays + k, frame, nodes, ray, greater(end.steps - kRimWidth, 1),
-                   end.open ? 0 : end.steps + kRimWidth, end.open ? 0.f : steps_to_edge(frame, ray, steps, last, beyond));
+                   end.open ? 0 : end.steps + kRimWidth,
+                   end.open ? 0.f : steps_to_edge(frame, ray, steps, last, beyond));
     const float sampled = greater(steps - kRimWidth, 0.5f) * (0.25f + 0.25f * float(k % 4));
     const int i = nearest_column(frame.texels, ray.x_at(sampled)), j = nearest_row(frame.texels, ray.y_at(sampled));
     region.x[k] = float(i) * frame.texels.step, region.y[k] = float(j) * frame.texels.step;

@@ -30,7 +30,7 @@ class Pass:
         """Its relative time, for the progress bar."""
         if self.fits_prior:
             return 100_000 // self.node_step**2
-        return 1 + max(self.iterations, 1) * (4000 if self.edges_only else 10_000) // self.node_step**2
+        return 1 + max(self.iterations, 1) * (1600 if self.edges_only else 10_000) // self.node_step**2
 
 
 def coarsest_step(cameras: Sequence[Camera], longest: int) -> int:

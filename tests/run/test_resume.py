@@ -51,7 +51,7 @@ def results(run):
 
 def test_goes_on_from_the_last_finished_view(rendered, finished, tmp_path, visits):
     def stop(stage, done):
-        if stage == "Depth maps" and done > 0.85:
+        if stage == "Depth maps" and done > 0.97:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
