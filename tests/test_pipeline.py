@@ -1,5 +1,7 @@
+import ast
 import json
 import shutil
+import threading
 from dataclasses import replace
 
 import cv2
@@ -135,3 +137,20 @@ def test_numpys_numbers_are_options_too(rendered, finished, tmp_path):
     assert (
         summary.cloud.read_bytes() == (finished / "fused.ply").read_bytes() and fuse(tmp_path).points == summary.points
     )
+
+
+def test_no_thread_parses_python(rendered, tmp_path, monkeypatch):
+    """Before Python 3.11.8, two threads in `ast` at once can raise SystemError."""
+    parse = ast.parse
+
+    def parse_in_main_thread(*arguments, **named):
+        assert threading.current_thread() is threading.main_thread()
+        return parse(*arguments, **named)
+
+    monkeypatch.setattr(ast, "parse", parse_in_main_thread)
+    assert reconstruct(rendered[0], tmp_path, Options(threads=2)).points
+
+
+def test_numpy_reads_the_lossless_photo(rendered, finished):
+    photo = cv2.imread(str(next(rendered[0].glob("images/00000000.*"))))
+    np.testing.assert_array_equal(np.load(finished / "lossless/00000000.npy")[0, ..., :3], photo)

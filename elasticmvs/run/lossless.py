@@ -4,8 +4,6 @@ The file is a .npy of uint8 (2, height, width, 4). The first layer is BGRA. The 
 stereographic projection (x, y) / (1 - z) of the normal, which faces the camera.
 """
 
-import io
-import tokenize
 from pathlib import Path
 
 import cv2
@@ -25,22 +23,22 @@ def write_lossless(path: Path, photo: Array, normals: Array, mask: Array | None)
     away = np.maximum(1 - z, np.float32(1e-6))
     packed = cv2.merge([cv2.divide(part, away, scale=STEPS, dtype=cv2.CV_16S) for part in (x, y)])
     layers = [layer if mask is None else cv2.copyTo(layer, mask) for layer in (photo, packed)]
-    header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "|u1", "fortran_order": False, "shape": (2, *photo.shape)})
-    write_whole(path, header.getvalue(), *(np.ascontiguousarray(layer).data for layer in layers))
+    write_whole(path, header_of(*photo.shape[1::-1]), *(np.ascontiguousarray(layer).data for layer in layers))
+
+
+def header_of(width: int, height: int) -> bytes:
+    """Of 128 bytes, whatever the version of NumPy."""
+    fields = {"descr": "|u1", "fortran_order": False, "shape": (2, height, width, 4)}
+    return b"\x93NUMPY\x01\x00\x76\x00" + f"{fields!r:117}\n".encode()
 
 
 def read_layer(path: Path, layer: int, width: int, height: int) -> Array:
-    """(height, width, 4) uint8."""
+    """(height, width, 4) uint8. The header is compared, not parsed: see `RecordFiles`."""
+    header, size = header_of(width, height), 4 * width * height
     with path.open("rb") as file:
-        try:
-            np.lib.format.read_magic(file)
-            if np.lib.format.read_array_header_1_0(file) != ((2, height, width, 4), False, np.dtype(np.uint8)):
-                raise ValueError
-            size = 4 * width * height
-            return np.fromfile(file, np.uint8, size, offset=layer * size).reshape(height, width, 4)
-        except (ValueError, OverflowError, SyntaxError, TypeError, tokenize.TokenError):
-            raise ElasticMVSError(f"{path}: damaged or cut short; delete it, or run `reconstruct` again") from None
+        if file.read(len(header)) != header or path.stat().st_size < len(header) + 2 * size:
+            raise ElasticMVSError(f"{path}: damaged or cut short; delete it, or run `reconstruct` again")
+        return np.fromfile(file, np.uint8, size, offset=layer * size).reshape(height, width, 4)
 
 
 def unpacked_normals(packed: Array) -> Array:

@@ -1,7 +1,7 @@
 """Where finished work is kept: in memory, or in files that outlive the process and are checked before they count."""
 
-import io
 import json
+import math
 import shutil
 import zlib
 from collections.abc import Callable
@@ -63,7 +63,10 @@ class MemoryStore:
 
 
 class RecordFiles(Generic[Value]):
-    """A file holds a line of JSON with the field names, one .npy per field, and a CRC-32 of all that."""
+    """A file holds a line of JSON with each field's type and shape, their bytes, and a CRC-32 of all that.
+
+    NumPy's own header is parsed by `ast`, which now and then raises in threads before Python 3.11.8.
+    """
 
     def __init__(self, folder: Path, kind: Callable[..., Value], device: Backend | None) -> None:
         self.folder, self.kind, self.device = folder, kind, device
@@ -82,18 +85,24 @@ class RecordFiles(Generic[Value]):
 
     def load(self, digest: str) -> Value:
         with (self.folder / digest).open("rb") as file:
-            arrays = {name: np.lib.format.read_array(file) for name in json.loads(file.readline())}
+            arrays = {
+                name: np.fromfile(file, dtype, math.prod(shape)).reshape(shape)
+                for name, (dtype, shape) in json.loads(file.readline()).items()
+            }
         upload = self.device.upload if self.device else np.asarray
         return self.kind(**{name: upload(array) if array.ndim else array.item() for name, array in arrays.items()})
 
     def save(self, digest: str, value: Value) -> None:
         fields = value if isinstance(value, dict) else vars(value)
-        pieces: list[bytes | memoryview] = [json.dumps(list(fields)).encode() + b"\n"]
-        for field in fields.values():
-            on_host = self.device.download(field) if self.device and not np.isscalar(field) else field
-            array, header = np.asarray(on_host, order="C"), io.BytesIO()
-            np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
-            pieces += header.getvalue(), array.reshape(-1).view(np.uint8).data
+        arrays = {
+            name: np.asarray(
+                self.device.download(field) if self.device and not np.isscalar(field) else field, order="C"
+            )
+            for name, field in fields.items()
+        }
+        header = json.dumps({name: (array.dtype.str, array.shape) for name, array in arrays.items()})
+        pieces: list[bytes | memoryview] = [f"{header}\n".encode()]
+        pieces += (array.reshape(-1).view(np.uint8).data for array in arrays.values())
         write_whole(self.folder / digest, *pieces, self.seal(digest, *pieces))
 
     def clear(self) -> None:
