@@ -114,10 +114,8 @@ ELASTICMVS_FUNCTION void run(const BlendColoursJob& job, int span_index, int j) 
     }
     for (int c = 0; c < 3; ++c) colour[c] = colour[c] + step[c] / totals[c];
   }
-  int32_t levels[3][kLanes];
-  for (int c = 0; c < 3; ++c) store(levels[c], truncate(clamp<Lanes>(colour[c] + 0.5f, 0.f, 255.f)));
-  for (int k = 0; k < lesser(kLanes, job.depth.width - span.first); ++k)
-    at(job.colours, span.first + k, j).channels = uint32_t(levels[0][k] | levels[1][k] << 8 | levels[2][k] << 16);
+  const auto level = [&](int c) { return truncate(clamp<Lanes>(colour[c] + 0.5f, 0.f, 255.f)); };
+  span.write(job.colours, from_bits(joined_bytes(level(0), level(1), level(2), repeated(0))));
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET
