@@ -1,5 +1,6 @@
 """The error that users are meant to read."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import get_args
 
@@ -19,6 +20,11 @@ def require_between(name: str, value: float | None, low: float, high: float) -> 
     """Checks an option; None stands for the preset's value."""
     if value is not None and not low <= value <= high:
         raise ElasticMVSError(f"{name} is {value}, but must lie between {low} and {high}")
+
+
+def require_box(name: str, box: Sequence[float] | None) -> None:
+    if box and not (len(box) == 6 and all(box[k] < box[k + 3] for k in range(3))):
+        raise ElasticMVSError(f"{name} must be [x_min, y_min, z_min, x_max, y_max, z_max], each min below its max")
 
 
 def require_choice(name: str, value: str, literal: object) -> None:

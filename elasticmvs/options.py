@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 
-from elasticmvs.errors import ElasticMVSError, make_plain, require_between, require_choice
+import numpy as np
+
+from elasticmvs.errors import ElasticMVSError, make_plain, require_between, require_box, require_choice
 from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.io.limits import bytes_of
+from elasticmvs.io.text import as_number
 from elasticmvs.native.backend import Device
+from elasticmvs.scene.reading import KnownDistance
+from elasticmvs.scene.region import Box
 from elasticmvs.stereo.options import Preset, StereoOptions
 
 
@@ -23,6 +28,10 @@ class Options:
         seed: Seed of the random search.
         max_size: Photos with a longer side, in pixels, are reduced to it.
         max_memory: The most memory that a process may take, such as 1.5GB. `auto` aims at 2.5GB, and never refuses.
+        region: Reconstruct only this box of the world: [x_min, y_min, z_min, x_max, y_max, z_max]. The viewer draws it.
+        gps: Put photos that have GPS and no poses in the local UTM zone, in metres.
+        scale: Two photos, and the metres between their cameras. For photos alone or a video; GPS is then not used.
+        mask_fixed: Mask what stays fixed from photo to photo, such as a turntable's backdrop or a time stamp.
         stereo: Options of PatchMatch.
         fusion: Options of fusion.
     """
@@ -38,6 +47,10 @@ class Options:
     fusion: FusionOptions = field(default_factory=FusionOptions)
     max_memory: str = "auto"
     decision: str = "bundled"
+    region: Box | None = None
+    gps: bool = True
+    scale: KnownDistance | None = None
+    mask_fixed: bool = True
 
     def __post_init__(self) -> None:
         make_plain(self)
@@ -49,6 +62,22 @@ class Options:
         bytes_of(self.max_memory)
         if self.adapt and self.parts == "off":
             raise ElasticMVSError("adapt tunes the parts network, but parts is off")
+        require_box("region", self.region)
+        if self.scale is not None:
+            metres = as_number(str(self.scale[2]).replace(",", ".")) if len(self.scale) == 3 else None
+            if not metres or not 1e-6 <= metres <= 1e7:
+                raise ElasticMVSError("scale must be two photos and the metres between their cameras, above 0")
+            object.__setattr__(self, "scale", (str(self.scale[0]), str(self.scale[1]), metres))
+
+    @property
+    def fusion_in_region(self) -> FusionOptions:
+        if not self.region:
+            return self.fusion
+        boxes = np.array([self.region, self.fusion.crop or self.region], float)
+        low, high = boxes[:, :3].max(0), boxes[:, 3:].min(0)
+        if (low >= high).any():
+            raise ElasticMVSError("fusion.crop lies outside the region that is reconstructed")
+        return replace(self.fusion, crop=(*low, *high))
 
     def resolved(self) -> "Options":
         """The same options, with the preset's values written out."""

@@ -35,8 +35,10 @@ from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.run.stereo_stages import StereoStages
 from elasticmvs.run.summary import Summary, peak_memory_mb
 from elasticmvs.run.team import ALONE, Team
+from elasticmvs.scene.fixed_masks import with_fixed_pixels_masked
 from elasticmvs.scene.prepare import prepare_scene
 from elasticmvs.scene.readers.recognise import read_scene
+from elasticmvs.scene.region import views_of_region
 from elasticmvs.scene.view import Scene, View
 
 log = logging.getLogger(__name__)
@@ -51,7 +53,7 @@ def reconstruct(
     embed: Embed | None = None,
     team: Team = ALONE,
 ) -> Summary:
-    """Turns a capture into depth maps and `out`/fused.ply. Raises ElasticMVSError on bad input.
+    """Turns a capture or a video into depth maps and `out`/fused.ply. Raises ElasticMVSError on bad input.
 
     What an earlier or a stopped run left in `out` is used where it still holds. `embed` stands in for the network.
     """
@@ -66,12 +68,13 @@ def reconstruct(
         with scheduler.timing("stereo"):
             planned = plan_stereo(posed, network, options, scheduler)
             maps, digests = planned.stereo.store_maps(job.map_shelf())
+        survey = replace(posed.survey, track_error=planned.error)
         summary = replace(job.summary_of(maps, planned.left_out), notes=planned.notes, corrections=planned.corrections)
-        summary = replace(summary, poses_corrected=bool(planned.corrections))
+        summary = replace(summary, poses_corrected=bool(planned.corrections), survey=survey)
 
         if not maps.staged:
             log.info("The depth maps are up to date")
-            if done := scheduler.once(lambda: job.summary_if_fused(options.fusion, planned.left_out)):
+            if done := scheduler.once(lambda: job.summary_if_fused(options, planned.left_out)):
                 scheduler.once(lambda: update_origins(job.staged, maps, job.earlier.finished))
                 job.clear()
                 return done
@@ -97,7 +100,7 @@ def fuse(
         maps = StoredMaps(run, read_views(run / folder.VIEWS))
         edited = job.scheduler.once(lambda: job.earlier.check_maps(maps))
         fit_memory(job.scheduler, maps.views, replace(stored.stereo, sources=1), max_memory)
-        kept = {name: vars(before)[name] for name in ("seconds", "poses_corrected", "notes", "corrections")}
+        kept = {name: vars(before)[name] for name in ("seconds", "poses_corrected", "notes", "corrections", "survey")}
         summary = replace(job.summary_of(maps, before.left_out), **kept)
         stored = replace(stored, fusion=options or stored.fusion)
         return fuse_and_publish(job, maps, stored, summary, replace(job.earlier.finished, has_edited_maps=edited))
@@ -131,9 +134,10 @@ def network_for(options: Options, embed: Embed | None) -> Weights | Embed | None
 
 def open_scene(scene: Path, options: Options, job: Job) -> Scene:
     job.earlier.check_free([])  # before structure from motion, which may take hours
-    found = read_scene(scene, replace(job.reading, max_size=options.max_size))
+    chosen = {name: vars(options)[name] for name in ("max_size", "gps", "scale", "mask_fixed")}
+    found = read_scene(scene, reading := replace(job.reading, **chosen))
     job.earlier.check_free(view.name for view in found.views)
-    posed = prepare_scene(found, options.max_size, job.reading)
+    posed = prepare_scene(with_fixed_pixels_masked(found, reading), options.max_size, reading)
     cameras = [view.camera for view in posed.views]
     job.scheduler.remember((cameras, options.stereo), lambda: check_disk(job.store.folder, cameras, options.stereo))
     return posed
@@ -147,6 +151,7 @@ def plan_stereo(
     depth_priors: Mapping[str, Array] | None = None,
 ) -> Calibrated:
     """The ranges and the cameras are settled here. The later passes run when their maps are asked for."""
+    scene = views_of_region(scene, options.region) if options.region else scene
     inputs = Inputs(scene.views, scheduler)
     embed: Embed | None = None
     if isinstance(network, dict):
@@ -157,7 +162,8 @@ def plan_stereo(
     models = known_models(decision_weights(options.decision), scheduler.backend)
 
     def plan(views: Sequence[View]) -> StereoStages:
-        return StereoStages(views, Inputs(views, scheduler), embed, models, options.stereo, options.seed, depth_priors)
+        own = Inputs(views, scheduler)
+        return StereoStages(views, own, embed, models, options.stereo, options.seed, depth_priors, options.region)
 
     scene = replace(scene, views=tuple(with_grown_ranges(scene.views, inputs)))
     planned = calibrate(scene, plan) if options.stereo.refine_poses else Calibrated(plan(scene.views), scene.left_out)
@@ -172,7 +178,8 @@ def plan_stereo(
 def fuse_and_publish(job: Job, maps: StoredMaps, options: Options, summary: Summary, made_from: Finished) -> Summary:
     """Raises if no point is left. The maps are then published for `fuse`, but not in place of an earlier cloud."""
     scheduler, staged = job.scheduler, job.staged
-    points, tallies = write_cloud(staged / folder.CLOUD, maps, digest_of(made_from.maps), options.fusion, scheduler)
+    identity = digest_of(made_from.maps)
+    points, tallies = write_cloud(staged / folder.CLOUD, maps, identity, options.fusion_in_region, scheduler)
 
     kept = set(summary.seconds) - {"fusion", "report"}  # the times of the run that made the maps
 

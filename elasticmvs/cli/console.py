@@ -123,6 +123,11 @@ def describe(summary: Summary) -> str:
         f"{summary.points:,} points from {summary.views} views in {summary.cloud}",
         f"{sum(summary.seconds.values()):.1f} s ({stages}){memory}",
     ]
+    if (survey := summary.survey).crs:
+        outliers = f", but for {survey.gps_outliers} outliers" * bool(survey.gps_outliers)
+        lines.append(
+            f"In metres, in {survey.crs}; the cameras lie {survey.gps_error:.2f} m RMS from their GPS{outliers}"
+        )
     if summary.left_out:
         lines.append(f"Left out: {', '.join(summary.left_out)}")
     return "\n".join([*lines, *summary.notes])

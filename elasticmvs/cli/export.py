@@ -11,6 +11,7 @@ from elasticmvs.io.progress import Progress
 
 KINDS = {
     "colmap": ("colmap", "A dense workspace for COLMAP's fusion and meshers."),
+    "las": ("fused.laz", "The cloud as .laz or .las, with its colours, confidence and coordinate system."),
     "mesh": ("mesh.ply", "A textured mesh as .glb or .obj, or a coloured one as .ply, by the suffix of --out."),
     "splat": ("splat", "Photos, cameras and a thinned cloud for a Gaussian splatting trainer."),
     "tnt": ("tnt", "The .ply and .log that the Tanks and Temples site takes."),
@@ -36,6 +37,7 @@ def export(arguments: Sequence[str], progress: Progress) -> str:
         help="What a .glb turns to y. By default y or z, whichever is up in the photos.",
     )
     parsers["mesh"].add_argument("--depth", type=int, help="Of the octree. By default it follows the budget of faces.")
+    parsers["las"].add_argument("--crs", help="The system that given poses are in, such as EPSG:25832.")
     parsers["splat"].add_argument("--points", type=int, default=300_000, help="The most points (default: %(default)s).")
     parsers["tnt"].add_argument("--name", help="The scene's name. By default that of the run folder.")
     given = parser.parse_args(arguments)
@@ -45,6 +47,11 @@ def export(arguments: Sequence[str], progress: Progress) -> str:
         from elasticmvs.export.mesh import export_mesh
 
         return f"Wrote {export_mesh(given.run, out, given.depth, given.faces, given.textures, given.up, progress)}"
+
+    if given.kind == "las":
+        from elasticmvs.export.las import export_las
+
+        return f"Wrote {export_las(given.run, out, given.crs)}"
 
     from elasticmvs.export import colmap, splat, tnt
 
@@ -57,7 +64,7 @@ def export(arguments: Sequence[str], progress: Progress) -> str:
 
 
 def view(arguments: Sequence[str], progress: Progress) -> str:
-    from elasticmvs.export.viewer import HOST, start_viewer
+    from elasticmvs.export.viewer.server import HOST, start_viewer
 
     parser = PlainParser(prog="elasticmvs view", description=f"Serves the run on {HOST} alone, until Ctrl-C.")
     parser.add_argument("run", type=Path, help="A folder that `reconstruct` wrote.")

@@ -13,10 +13,13 @@ from elasticmvs.run.graph import VERSION
 
 # Each is the function of its name in a module of this package, which is imported only when it runs.
 COMMANDS = {
-    "reconstruct": ("reconstruct", "Turn a capture into depth maps and a cloud."),
+    "reconstruct": ("reconstruct", "Turn a capture or a video into depth maps and a cloud."),
     "fuse": ("reconstruct", "Fuse a run again, or another method's depth maps."),
     "demo": ("reconstruct", "Render a small scene, reconstruct it, and score the result."),
-    "export": ("export", "Write a run for COLMAP, as a mesh, for Gaussian splatting, or for Tanks and Temples."),
+    "export": (
+        "export",
+        "Write a run for COLMAP, as a mesh, as LAS, for Gaussian splatting, or for Tanks and Temples.",
+    ),
     "view": ("export", "Show a run in the browser."),
     "evaluate": ("evaluate", "Score clouds, depth maps or sets of shapes."),
     "benchmark": ("benchmark", "Reconstruct and score a whole DTU or Tanks and Temples folder."),

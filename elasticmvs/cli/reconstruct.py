@@ -20,9 +20,10 @@ from elasticmvs.stereo.options import StereoOptions
 
 MAX_MEMORY = "The most memory to take, such as 1.5GB."
 OPENING = """\
-Turns photos into depth maps, a cloud (DIR/fused.ply) and a report (DIR/report.html).
+Turns photos or a video into depth maps, a cloud (DIR/fused.ply) and a report (DIR/report.html).
 
   elasticmvs reconstruct photos --out run                        photos alone
+  elasticmvs reconstruct walk.mp4 --out run                      a video, or a folder of them
   elasticmvs reconstruct colmap_project --out run --preset fast  or a transforms.json
   elasticmvs reconstruct dtu/scan24 --out run --preset best      the MVSNet layout
 
@@ -31,6 +32,8 @@ Run the same command again to resume, or after a change. Most runs need no other
   --preset fast|default|best  trades time for quality
   --max-size PIXELS           reduces longer photos (2048); time follows the pixels
   --max-memory SIZE           such as 1.5GB
+  --scale PHOTO PHOTO METRES  a known distance between two cameras
+  --region BOX                only this part; `elasticmvs view` draws it
   --device auto|cpu|cuda      auto takes a GPU that works
 
 Every option follows.
@@ -39,13 +42,20 @@ Every option follows.
 
 def add_run_options(parser: OptionsParser, defaults: Options) -> OptionsParser:
     parser.add_out()
-    parser.add_options(defaults, skip={"max_size", "max_memory", "adapt", "stereo", "fusion"})
+    parser.add_options(defaults, skip={"max_size", "max_memory", "adapt", "scale", "stereo", "fusion"})
     parser.add_argument(
         "--max-size", dest="max_size", type=int, default=defaults.max_size, help="Longer photos are reduced to it."
     )
     parser.add_argument("--max-memory", dest="max_memory", type=str, default=defaults.max_memory, help=MAX_MEMORY)
     parser.add_argument(
         "--adapt", action=ActionYesNo, default=defaults.adapt, help="Tune the parts network on this scene. Needs torch."
+    )
+    parser.add_argument(
+        "--scale",
+        nargs=3,
+        metavar=("PHOTO", "PHOTO", "METRES"),
+        default=defaults.scale,
+        help="A known distance between two cameras, for photos alone or a video. GPS is then not used.",
     )
     parser.add_argument("--stereo", type=StereoOptions, default=defaults.stereo)
     parser.add_argument("--fusion", type=FusionOptions, default=defaults.fusion)
@@ -60,7 +70,9 @@ def add_device(parser: OptionsParser) -> None:
 def reconstruct(arguments: Sequence[str], progress: Progress) -> str:
     def parser_for(defaults: Options) -> OptionsParser:
         parser = OptionsParser(prog="elasticmvs reconstruct", opening=OPENING)
-        parser.add_argument("scene", type=str, help="A COLMAP project, a NeRF capture, an MVSNet scene, or photos.")
+        parser.add_argument(
+            "scene", type=str, help="A COLMAP project, a NeRF capture, an MVSNet scene, photos or a video."
+        )
         return add_run_options(parser, defaults)
 
     given, options = parse_options(parser_for, Options, arguments)

@@ -69,10 +69,11 @@ def confidence_of(vertices: Array) -> Array | None:
     return next((vertices[name].astype(np.float32) for name in CONFIDENCE if has(vertices, name)), None)
 
 
-def plain_vertices(vertices: Array, with_confidence: bool) -> Array:
+def plain_vertices(vertices: Array, with_confidence: bool, origin: Array) -> Array:
     """In the order and types of the product's own cloud, which every reader takes. Missing normals are 0."""
     normals = columns(vertices, NORMAL, np.float32) if has(vertices, *NORMAL) else np.zeros((len(vertices), 3), "f4")
-    positions = columns(vertices, XYZ, np.float32 if vertices.dtype["x"] == np.float32 else np.float64)
+    is_single = vertices.dtype["x"] == np.float32 or origin.any()
+    positions = (columns(vertices) - origin).astype(np.float32 if is_single else np.float64)
     groups: dict[tuple[str, ...], Array] = {XYZ: positions, NORMAL: normals, RGB: colours_of(vertices)}
     if with_confidence and (confidence := confidence_of(vertices)) is not None:
         groups[("confidence",)] = confidence

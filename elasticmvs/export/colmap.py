@@ -9,6 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from elasticmvs.export.cloud import Cloud, colours_of, plain_vertices
+from elasticmvs.export.frame import note_local_origin
 from elasticmvs.export.replacing import exported_folder
 from elasticmvs.export.sparse_model import distinct, write_model
 from elasticmvs.export.visibility import tracks_of
@@ -35,8 +36,9 @@ def export_colmap(run: Path, out: Path) -> Path:
     options = read_options(run / folder.CONFIG, Options).fusion
     names = [f"{stem}.jpg" for stem in distinct([fit_for_a_line(view.name) for view in maps.views])]
     with exported_folder(out) as place:
-        sample, tracks = write_fused(place, cloud, maps, options.max_depth_error)
-        cameras = [view.camera for view in maps.views]
+        origin = note_local_origin(run, [view.camera for view in maps.views], place)
+        sample, tracks = write_fused(place, cloud, maps, options.max_depth_error, origin)
+        cameras = [view.camera.recentred(origin) for view in maps.views]
         write_model(place / "sparse", names, cameras, columns(sample), colours_of(sample), tracks)
         for index, name in enumerate(names):
             write_view(place, name, maps, index, options.threshold(maps.is_judged(index)))
@@ -62,13 +64,13 @@ def write_view(place: Path, name: str, maps: StoredMaps, index: int, least: floa
     write_colmap_map(place / f"stereo/normal_maps/{name}.geometric.bin", normals)
 
 
-def write_fused(place: Path, cloud: Cloud, maps: StoredMaps, tolerance: float) -> tuple[Array, Array]:
+def write_fused(place: Path, cloud: Cloud, maps: StoredMaps, tolerance: float, origin: Array) -> tuple[Array, Array]:
     """Writes fused.ply and fused.ply.vis, and returns a sample of the points with their tracks."""
     stride = cloud.file.count // (SPARSE_POINTS_PER_VIEW * len(maps.views)) + 1
     sample, sample_tracks, seen = [], [], []
 
     def with_tracks(vertices: Array) -> tuple[Array, Array]:
-        return plain_vertices(vertices, True), tracks_of(columns(vertices), maps, tolerance, LONGEST_TRACK)
+        return plain_vertices(vertices, True, origin), tracks_of(columns(vertices), maps, tolerance, LONGEST_TRACK)
 
     def batches(visibility: BinaryIO) -> Iterator[Array]:
         for vertices, tracks in in_order(with_tracks, cloud.batches(), min(usable_cores(), THREADS)):

@@ -1,6 +1,6 @@
 """A textured mesh as one glTF 2.0 file (.glb), by trimesh."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -8,8 +8,7 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from elasticmvs.geometry.arrays import Array, length, unit_length
-from elasticmvs.geometry.camera import Camera
+from elasticmvs.geometry.arrays import Array
 from elasticmvs.io.files import write_whole
 from elasticmvs.io.images import SETTINGS, encoded
 from elasticmvs.meshing.mesh import Mesh
@@ -30,14 +29,6 @@ class Jpeg:
 
     def save(self, file: BinaryIO, format: str) -> None:
         file.write(self.content)
-
-
-def photos_up(cameras: Sequence[Camera]) -> Array:
-    """The direction in the world that is up in the photos: square to their rows, which people hold level."""
-    rows, columns, axes = np.array([camera.world_from_cam[:3, :3] for camera in cameras]).transpose(2, 0, 1)
-    # Where all rows run one way, the photos' mean up settles the rest. Where that cancels, they look down.
-    guess = -columns.mean(0) - (1 - length(columns.mean(0))) * axes.mean(0)
-    return unit_length(np.linalg.solve(rows.T @ rows + 0.01 * len(rows) * np.eye(3), guess))
 
 
 def turn_to_y_up(up: Up | None, upwards: Array) -> Array:

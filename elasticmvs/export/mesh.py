@@ -7,7 +7,8 @@ import numpy as np
 
 from elasticmvs.errors import ElasticMVSError, require_between, require_libraries
 from elasticmvs.export.cloud import Cloud, colours_of, is_in_place
-from elasticmvs.export.gltf import Up, photos_up, turn_to_y_up, write_glb
+from elasticmvs.export.frame import has_z_up, photos_up
+from elasticmvs.export.gltf import Up, turn_to_y_up, write_glb
 from elasticmvs.export.mesh_views import RunViews
 from elasticmvs.export.obj import companions, write_obj
 from elasticmvs.export.replacing import exported_files
@@ -20,13 +21,13 @@ from elasticmvs.meshing.samples import Samples, samples_of
 from elasticmvs.meshing.surface import POINTS_PER_SAMPLE, sample_count, surface_of
 from elasticmvs.meshing.texture import texture_of
 from elasticmvs.native.threads import single_threaded_libraries
+from elasticmvs.run.folder import stored_summary
 from elasticmvs.scene.names import brief
 
 log = logging.getLogger(__name__)
 
 FACES = {".glb": 300_000, ".obj": 300_000, ".ply": 1_000_000}  # a .ply has no more colours than vertices
 MOST_TEXTURES = 64
-MAP_COORDINATES = 1e5  # a scene this far from its origin has z up
 UPRIGHT = 0.7  # cosine
 
 
@@ -96,7 +97,7 @@ def write_coloured(path: Path, mesh: Mesh, samples: Samples, origin: Array) -> N
 
 
 def upright_turn(up: Up | None, views: RunViews) -> Array:
-    if not up and np.abs(views.origin).max() > MAP_COORDINATES:
+    if not up and has_z_up(views.origin, stored_summary(views.maps.folder).survey):
         up = "z"
     turn = turn_to_y_up(up, upwards := photos_up(views.cameras))
     if not up and turn[1] @ upwards < UPRIGHT:

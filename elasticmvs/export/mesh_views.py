@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,7 @@ class RunViews:
         self.maps = StoredMaps(run, read_views(run / folder.VIEWS))
         self.fusion = read_options(run / folder.CONFIG, Options).fusion
         self.origin: Array = np.median([view.camera.centre for view in self.maps.views], axis=0)
-        self.cameras: Sequence[Camera] = [recentred(view.camera, self.origin) for view in self.maps.views]
+        self.cameras: Sequence[Camera] = [view.camera.recentred(self.origin) for view in self.maps.views]
         self.without_original: set[int] = set()
 
     def trusted_depth(self, index: int) -> Array:
@@ -46,9 +45,3 @@ class RunViews:
                 return original[0]
             self.without_original.add(index)
         return self.photo(index)
-
-
-def recentred(camera: Camera, origin: Array) -> Camera:
-    pose = camera.cam_from_world.copy()
-    pose[:3, 3] = pose[:3, :3] @ (origin - camera.centre)
-    return replace(camera, cam_from_world=pose)

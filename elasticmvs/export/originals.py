@@ -6,7 +6,7 @@ from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
 from elasticmvs.run.record import StoredView
-from elasticmvs.scene.listing import Listed, inspect_masks, views_of
+from elasticmvs.scene.listing import Listed, masking_of, views_of
 from elasticmvs.scene.photos import inspect_photo, load_masked
 from elasticmvs.scene.readers.mvsnet import lens_of
 
@@ -20,7 +20,7 @@ def load_original(stored: StoredView) -> tuple[Array, Camera] | None:
     entry = Listed(view.name, view.photo, view.camera_file, camera.cam_from_world, lens, mask=view.mask)
     try:
         photo = inspect_photo(view.photo)
-        today = views_of(entry, view.name, photo, inspect_masks(entry, photo), view.levels)[0]
+        today = views_of(entry, view.name, photo, masking_of(view.photo, view.mask, photo), view.levels)[0]
         if today.digest != view.digest:
             return None
         # The run's camera, which may have been corrected, at the size that the reader gives.

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from elasticmvs.export.cloud import Cloud, colours_of, plain_vertices
+from elasticmvs.export.frame import note_local_origin
 from elasticmvs.export.names import plain_stem
 from elasticmvs.export.originals import load_original
 from elasticmvs.export.replacing import exported_folder
@@ -55,8 +56,10 @@ def export_splat(run: Path, out: Path, points: int) -> Path:
         written = in_order(write_view, range(len(stems)), min(usable_cores(), THREADS))
         names, cameras, is_original = zip(*written, strict=True)
         drop_cropped_sightings(tracks, positions, cameras)
-        write_model(place / "sparse/0", names, cameras, positions, colours_of(vertices), tracks)
-        write_ply(place / "sparse/0/points3D.ply", [plain_vertices(vertices, False)])
+        origin = note_local_origin(run, cameras, place)
+        local = [camera.recentred(origin) for camera in cameras]
+        write_model(place / "sparse/0", names, local, positions - origin, colours_of(vertices), tracks)
+        write_ply(place / "sparse/0/points3D.ply", [plain_vertices(vertices, False, origin)])
     if lacking := [view.name for view, found in zip(maps.views, is_original, strict=True) if not found]:
         cause = (
             "The originals of %d photos are gone, changed or not on record, so they come from %s at the maps' size: %s"

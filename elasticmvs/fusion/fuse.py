@@ -29,10 +29,9 @@ class ConsistentDepth:
 
 @dataclass(frozen=True)
 class Tally:
-    """The share of a view's pixels that is left after each test."""
-
-    confident: float
-    agreed: float
+    confident: float  # share of a view's pixels
+    agreed: float  # likewise, after the consistency check
+    pixel_size: float = 0.0  # on the surface, as the median over its points; 0 if it has none
 
 
 def why_empty(tallies: Sequence[Tally]) -> str:
@@ -41,7 +40,7 @@ def why_empty(tallies: Sequence[Tally]) -> str:
     if not any(tally.agreed for tally in tallies):
         causes = "the cameras only rotate or are wrong, the depth range misses the scene, or fusion is too strict"
         return f"the views agree on no point: {causes}"
-    return "every point lies outside the crop box"
+    return "every point lies outside the crop box or the region"
 
 
 def neighbours_of(sources: Sequence[Sequence[int]]) -> list[list[int]]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from elasticmvs.errors import ElasticMVSError, make_plain, require_between
+from elasticmvs.errors import make_plain, require_between, require_box
 from elasticmvs.native.structs import MAX_SOURCES
 from elasticmvs.stereo.maps import SAME_SURFACE
 
@@ -42,10 +42,7 @@ class FusionOptions:
         require_between("fusion.max_reprojection", self.max_reprojection, 0.01, 100)
         require_between("fusion.max_depth_error", self.max_depth_error, 1e-6, 0.5)
         require_between("fusion.min_angle", self.min_angle, 0, 60)
-        if self.crop and not (len(self.crop) == 6 and all(self.crop[k] < self.crop[k + 3] for k in range(3))):
-            raise ElasticMVSError(
-                "fusion.crop must be [x_min, y_min, z_min, x_max, y_max, z_max], each min below its max"
-            )
+        require_box("fusion.crop", self.crop)
 
     def threshold(self, is_judged: bool) -> float:
         """For maps with a probability, or without."""

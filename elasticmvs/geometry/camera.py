@@ -60,6 +60,12 @@ class Camera:
         scale = longest_side / max(self.width, self.height)
         return self if scale >= 1 else self.resized(round(self.width * scale), round(self.height * scale))
 
+    def recentred(self, origin: Array) -> "Camera":
+        """The same camera, in a world whose origin lies there."""
+        pose = self.cam_from_world.copy()
+        pose[:3, 3] = pose[:3, :3] @ (origin - self.centre)
+        return Camera(self.intrinsics, pose, self.width, self.height)
+
     def project(self, points: Array) -> tuple[Array, Array]:
         """World points (..., 3) to pixels (..., 2) and depths (...)."""
         seen = (points - self.centre) @ (self.intrinsics @ self.cam_from_world[:3, :3]).T

@@ -22,6 +22,14 @@ def fit_similarity(points: Array, targets: Array, pull: Array | float = 0.0) -> 
     return matrix
 
 
+def moved_pose(matrix: Array, cam_from_world: Array) -> Array:
+    """(4, 4): the same camera, in the frame that the similarity leads to."""
+    pose = np.eye(4)
+    pose[:3, :3] = cam_from_world[:3, :3] @ nearest_rotation(matrix[:3, :3]).T
+    pose[:3, 3] = -pose[:3, :3] @ transformed(matrix, np.linalg.inv(cam_from_world)[:3, 3])
+    return pose
+
+
 def transformed(matrix: Array, points: Array) -> Array:
     moved: Array = points @ matrix[:3, :3].T
     moved += matrix[:3, 3]

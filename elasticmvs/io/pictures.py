@@ -9,6 +9,7 @@ from elasticmvs.io.images import encoded
 
 BACKGROUND = 32
 PANEL_SIDE = 240
+PANELS = "photo", "depth", "normals", "confidence", "parts"
 
 
 def draw_depth(depth: Array, near: float, far: float) -> Array:

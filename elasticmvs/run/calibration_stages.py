@@ -39,6 +39,7 @@ class Calibrated:
     left_out: tuple[str, ...]  # those of the scene, and those that do not fit
     corrections: dict[str, float] = field(default_factory=dict)  # see `Adjustment`
     notes: tuple[str, ...] = ()
+    error: float | None = None  # see `SceneFit`
 
 
 class Review:
@@ -122,12 +123,12 @@ def calibrate(scene: Scene, plan: Plan) -> Calibrated:
     if unfit or fit.outliers:
         return calibrate_without(unfit or fit.outliers, scene, plan)
     if not corrections:
-        return Calibrated(review.stereo, scene.left_out)
+        return Calibrated(review.stereo, scene.left_out, error=fit.error)
     changes = ((*key.split(" in "), amount) for key, amount in corrections.items())
     amounts = ", ".join(f"{name} by {amount:.2g} {unit}" for name, unit, amount in changes)
     fall = f"from {first.fit.misfit:.2f} to {review.fit.misfit:.2f} pixels"
     note = f"Corrected the cameras, whose misfit fell {fall}: {amounts}. views.json holds the new ones."
-    return Calibrated(review.stereo, scene.left_out, corrections, (note,))
+    return Calibrated(review.stereo, scene.left_out, corrections, (note,), fit.error)
 
 
 def calibrate_without(unfit: Sequence[int], scene: Scene, plan: Plan) -> Calibrated:

@@ -9,9 +9,11 @@ from typing import Any
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.io.damage import zeros_at_end
 from elasticmvs.io.files import write_whole
+from elasticmvs.io.records import from_json
 from elasticmvs.run.graph import VERSION
 from elasticmvs.run.maps import SUFFIXES, map_path
 from elasticmvs.run.summary import Summary
+from elasticmvs.scene.view import Survey
 
 FORMAT_VERSION = 2
 
@@ -19,6 +21,7 @@ CLOUD, CONFIG, VIEWS, RECORD = "fused.ply", "config.yaml", "views.json", "run.js
 REPORT, RESUME = "report.html", "resume.json"
 RESULTS = CLOUD, CONFIG, VIEWS, RECORD, REPORT  # resume.json holds their checksums
 WORK, JOURNAL = ".working", "publish.json"
+DERIVED = ".derived"  # see scene/derived.py
 SECTOR = 512  # bytes; no cloud ends in so many zeros, since its normals have unit length
 
 
@@ -73,6 +76,7 @@ def stored_summary(folder: Path) -> Summary:
     try:
         seconds = {name: float(spent) for name, spent in record["seconds"].items()}
         fields |= {name: tuple(map(str, fields[name])) for name in ("left_out", "notes") if name in fields}
+        fields["survey"] = from_json(record.get("survey", {}), Survey, folder)
         return replace(Summary(**fields), cloud=folder / CLOUD, seconds=seconds)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise ElasticMVSError(f"{folder / RECORD}: damaged") from None

@@ -91,7 +91,9 @@ def fused(
             values.take(pixels) for values in (maps.probability(view.number), maps.inferred(view.number))
         )
         points = Points(positions, normals, rgb, probability, inferred.view(np.uint8))
-        return vertices_of(points, precise), Tally(checked.confident, checked.confirmed)
+        depths = view.camera.project(positions[:: len(positions) // 500 + 1])[1]
+        pixel_size = float(np.median(depths)) / view.camera.focal if len(depths) else 0.0
+        return vertices_of(points, precise), Tally(checked.confident, checked.confirmed, pixel_size)
 
     def points(k: int) -> tuple[Array, Tally]:
         shown = [photos[n] for n in blended[k]]

@@ -10,6 +10,7 @@ from elasticmvs.parts.embedder import Embed, embedding_of
 from elasticmvs.run.graph import Stage, Step, known_as, later
 from elasticmvs.run.scheduler import Scheduler
 from elasticmvs.scene.photos import load_masked
+from elasticmvs.scene.region import Box, within
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.pyramid import Level, build_pyramid
 
@@ -25,7 +26,7 @@ def pixels_of(photo: Photo) -> Array:
 
 class Inputs:
     def __init__(self, views: Sequence[View], scheduler: Scheduler) -> None:
-        self.scheduler, self.count = scheduler, len(views)
+        self.views, self.scheduler, self.count = views, scheduler, len(views)
         self.photos = Stage(
             "photos",
             self.count,
@@ -49,11 +50,12 @@ class Inputs:
             step=Step("parts", "Parts"),
         )
 
-    def levels(self, step: int, vignetting: Vignetting = NONE) -> Stage[Level]:
-        backend = self.scheduler.backend
-        return Stage(
-            "levels", self.count, lambda k: later(evened_level, self.pixels(k), step, vignetting, backend), cached=True
-        )
+    def levels(self, step: int, vignetting: Vignetting = NONE, region: Box | None = None) -> Stage[Level]:
+        def level(k: int) -> Level:
+            photo = later(within, self.pixels(k), self.views[k].camera, region) if region else self.pixels(k)
+            return later(evened_level, photo, step, vignetting, self.scheduler.backend)
+
+        return Stage("levels", self.count, level, cached=True)
 
     def pyramids(self, coarsest: int) -> Stage[list[Level]]:
         backend = self.scheduler.backend

@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.io.config import read_options
 from elasticmvs.io.limits import bytes_of
 from elasticmvs.io.progress import Progress
@@ -38,7 +37,8 @@ class Job:
         """For the first worker. The others wait meanwhile, so it takes their cores too."""
         scheduler, workers = self.scheduler, self.scheduler.team.on_this_machine
         cores = workers * scheduler.backend.threads, workers * scheduler.backend.in_flight
-        return Reading(*cores, self.out / folder.WORK, scheduler.remember, scheduler.progress)
+        work, derived = self.out / folder.WORK, self.out / folder.DERIVED
+        return Reading(*cores, work, scheduler.remember, scheduler.progress, derived=derived)
 
     @property
     def staged(self) -> Path:
@@ -54,7 +54,7 @@ class Job:
         device = backend.name, backend.instruction_set, backend.threads
         return Summary(self.out / folder.CLOUD, 0, len(maps.views), tuple(left_out), *device, {}, None)
 
-    def summary_if_fused(self, fusion: FusionOptions, left_out: Sequence[str]) -> Summary | None:
+    def summary_if_fused(self, options: Options, left_out: Sequence[str]) -> Summary | None:
         """That of the earlier run, if its cloud is as it wrote it, and was fused with these options."""
         finished = self.earlier.finished
         if finished.has_edited_maps or not all(
@@ -62,7 +62,7 @@ class Job:
         ):
             return None
         summary, stored = folder.stored_summary(self.out), read_options(self.out / folder.CONFIG, Options)
-        is_same = (stored.fusion, summary.left_out) == (fusion, tuple(left_out))
+        is_same = (stored.fusion, stored.region, summary.left_out) == (options.fusion, options.region, tuple(left_out))
         return replace(summary, seconds=self.scheduler.seconds) if is_same else None
 
     def earlier_seconds(self) -> dict[str, float]:

@@ -20,6 +20,7 @@ from elasticmvs.run.graph import Stage, Step, later
 from elasticmvs.run.inputs import Inputs
 from elasticmvs.run.map_shelf import MapShelf, ViewMaps
 from elasticmvs.run.maps import StoredMaps
+from elasticmvs.scene.region import Box
 from elasticmvs.scene.sources import has_baseline, nearby_views
 from elasticmvs.scene.view import View
 from elasticmvs.stereo.decision import Models
@@ -58,6 +59,7 @@ class StereoStages:
         options: StereoOptions,
         seed: int,
         depth_priors: Mapping[str, Array] | None = None,
+        region: Box | None = None,
     ) -> None:
         self.views, self.inputs, self.options, self.seed = views, inputs, options, seed
         self.scheduler, self.backend, self.count = inputs.scheduler, inputs.scheduler.backend, len(views)
@@ -65,7 +67,7 @@ class StereoStages:
         self.depth_priors = depth_priors or {}  # by name
         self.schedule = plan_passes([view.camera for view in views], options, embed is not None)
         self.planes: list[Stage[Grid]] = []  # per pass so far; one that fits the prior repeats the last
-        self.models = models
+        self.models, self.region = models, region
         self.tolerances = [Frame.tolerance] * self.count  # until they have been measured
         self.prior: Stage[Grid] | None = None  # the planar prior, until a pass has taken it
         self.vignetting: vignetting.Vignetting | None = None  # until it has been measured
@@ -128,7 +130,8 @@ class StereoStages:
         """Per view, a placeholder for the pass that follows `planes`, with all as it is now."""
         number, views, matched, embeddings = len(self.planes), self.views, self.matched, self.embeddings
         stage, before, prior = self.schedule[number], self.planes[-1] if number else None, self.prior
-        levels = self.inputs.levels(stage.image_step, self.vignetting or vignetting.NONE)
+        region = self.region if number else None  # calibration and the choice of sources need the whole photo
+        levels = self.inputs.levels(stage.image_step, self.vignetting or vignetting.NONE, region)
         tolerances, models = self.tolerances, self.models if stage.judges or stage.fits_prior else None
 
         def of(results: Stage[Grid] | None, k: int) -> Grid | None:

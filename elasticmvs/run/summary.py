@@ -4,6 +4,8 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from elasticmvs.scene.view import Survey
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -19,6 +21,7 @@ class Summary:
     poses_corrected: bool = False  # whether views.json holds other cameras than those given
     notes: tuple[str, ...] = ()  # what the user should know about the result, a sentence or two each
     corrections: dict[str, float] = field(default_factory=dict)  # by "<what> in <unit>", the RMS over the photos
+    survey: Survey = field(default_factory=Survey)
 
 
 def megabytes_of_maxrss(maxrss: int) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
+from elasticmvs.geometry.similarity import moved_pose, transformed
 from elasticmvs.io.files import folded
 from elasticmvs.io.limits import check_image_size, check_view_count
 from elasticmvs.native.threads import in_order
@@ -44,6 +45,10 @@ class Listed:
     mask: Path | None = None
     range_is_stated: bool = True  # False for a depth range that the reader worked out
     stored: Stored | None = None  # if the photo has been inspected already
+
+    def moved(self, similarity: Array) -> "Listed":
+        pose, points = moved_pose(similarity, self.cam_from_world), transformed(similarity, self.points)
+        return replace(self, cam_from_world=pose, points=points)
 
 
 def some_points(points: Array) -> Array:
@@ -80,9 +85,8 @@ class Masking:
     hidden: float = 0.0  # the share of its pixels
 
 
-def inspect_masks(entry: Listed, stored: Stored) -> Masking:
-    assert entry.photo
-    visible = unmasked_pixels(entry.photo, entry.mask, stored.size, stored.orientation)
+def masking_of(photo: Path, mask: Path | None, stored: Stored) -> Masking:
+    visible = unmasked_pixels(photo, mask, stored.size, stored.orientation)
     if visible is None:
         return Masking()
     return Masking(hashlib.sha256(np.packbits(visible).data).hexdigest(), 1 - np.count_nonzero(visible) / visible.size)
@@ -162,7 +166,7 @@ def assemble(folder: Path, listing: Sequence[Listed], threads: int, left_out: Se
 
     def inspect(index: int) -> tuple[Stored, Masking]:
         own = listing[index].stored or inspect_photo(present[index])
-        return own, inspect_masks(listing[index], own)
+        return own, masking_of(present[index], listing[index].mask, own)
 
     stored, maskings = {}, {}
     for index, inspected in zip(present, in_order(inspect, present, threads), strict=True):

@@ -11,6 +11,7 @@ from PIL import ExifTags
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.scene.decoding import as_stored, decode, oriented, read_bytes
+from elasticmvs.scene.gps import Fix, fix_in
 from elasticmvs.scene.lens import undistort
 from elasticmvs.scene.masks import dynamic_mask_of, erase, filled, marked_pixels
 from elasticmvs.scene.view import View
@@ -29,6 +30,7 @@ class Stored:
     brightest: float
     format: str = "JPEG"
     erased: float = 0.0  # the share of its pixels whose alpha is 0
+    fix: Fix | None = None
 
 
 def read_image(path: Path) -> Array:
@@ -53,6 +55,7 @@ def inspect_photo(path: Path) -> Stored:
         brightest=float(high),
         format=photo.format,
         erased=0.0 if opaque is None else 1 - np.count_nonzero(opaque) / opaque.size,
+        fix=fix_in(photo.exif),
     )
 
 

@@ -122,4 +122,4 @@ def without_views(scene: Scene, dropped: Sequence[int]) -> Scene:
     views = [scene.views[index] for index in position]
     views = [replace(view, sources=tuple(position[s] for s in view.sources if s in position)) for view in views]
     left_out = *scene.left_out, *(scene.views[index].name for index in dropped)
-    return without_lonely_views(Scene(scene.folder, tuple(views), left_out))
+    return without_lonely_views(replace(scene, views=tuple(views), left_out=left_out))

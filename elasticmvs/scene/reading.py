@@ -9,6 +9,8 @@ from elasticmvs.io.progress import Progress, silent
 
 Remember = Callable[[object, Callable[[], Any]], Any]
 """Takes all that a slow step depends on, and the step. Returns its result as JSON holds it, maybe from earlier."""
+KnownDistance = tuple[str, str, float]
+"""Two photos, and the metres between their cameras."""
 
 
 @dataclass(frozen=True)
@@ -19,3 +21,7 @@ class Reading:
     remember: Remember = lambda _, compute: compute()
     progress: Progress = silent
     max_size: int = 2048  # pixels that stereo will reduce photos to
+    derived: Path | None = None  # a folder for the frames and masks that the views will refer to
+    gps: bool = True  # this and the next two are those of Options
+    scale: KnownDistance | None = None
+    mask_fixed: bool = True

@@ -67,7 +67,22 @@ class View:
 
 
 @dataclass(frozen=True)
+class Survey:
+    """Where a scene's cameras come from, what their frame means, and how well they fit."""
+
+    source: str = "poses"  # that the user gave; or "photos" or "video"
+    is_upright: bool = False  # z is up
+    in_metres: bool = False
+    crs: str = ""  # such as EPSG:32615
+    gps_error: float | None = None  # metres, RMS
+    gps_outliers: int = 0  # photos
+    feature_error: float | None = None  # pixels: the mean reprojection error of structure from motion
+    track_error: float | None = None  # pixels: the median one that calibration leaves, beyond the noise
+
+
+@dataclass(frozen=True)
 class Scene:
     folder: Path
     views: tuple[View, ...]
     left_out: tuple[str, ...] = ()  # names of views that could not be used
+    survey: Survey = field(default_factory=Survey)

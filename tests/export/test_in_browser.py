@@ -15,7 +15,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from elasticmvs import reconstruct
-from elasticmvs.export.viewer import start_viewer
+from elasticmvs.export.viewer.server import start_viewer
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
 

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
-from elasticmvs.geometry.similarity import nearest_rotation, transformed
+from elasticmvs.geometry.similarity import nearest_rotation
 from elasticmvs.io.files import child
 from elasticmvs.io.text import as_number, split_fields
 from elasticmvs.scene.listing import Listed
@@ -57,12 +56,7 @@ def in_frame_of(path: Path, targets: dict[str, Any], listing: list[Listed]) -> l
     if not degrees < MOST_DEGREES_OFF or np.linalg.det(similarity) <= 0:
         raise ElasticMVSError(f"{path}: its poses are not those of these photos: they stay {degrees:.0f} degrees apart")
     log.info("The result is put in the frame of %s", printable(path))
-    moved = similarity @ poses
-    moved[:, :3, :3] = nearest_rotation(similarity[:3, :3]) @ poses[:, :3, :3]
-    return [
-        replace(entry, cam_from_world=np.linalg.inv(pose), points=transformed(similarity, entry.points))
-        for entry, pose in zip(listing, moved, strict=True)
-    ]
+    return [entry.moved(similarity) for entry in listing]
 
 
 def with_logged_poses(model: Any, targets: dict[str, Any]) -> Any:

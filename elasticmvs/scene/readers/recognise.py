@@ -1,19 +1,23 @@
 """Telling what kind of capture a folder holds."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.io.files import child
 from elasticmvs.scene.listing import Listed, assemble
-from elasticmvs.scene.names import printable, view_names
+from elasticmvs.scene.names import brief, printable, view_names
 from elasticmvs.scene.outputs import is_export, is_run
-from elasticmvs.scene.photo_files import find_photos
+from elasticmvs.scene.photo_files import find_photos, input_files
 from elasticmvs.scene.readers.colmap import find_model, list_colmap, model_in
 from elasticmvs.scene.readers.llff import list_llff
 from elasticmvs.scene.readers.mvsnet import CAM_SUFFIX, list_mvsnet
 from elasticmvs.scene.readers.transforms import list_transforms, read_sparse_cloud
-from elasticmvs.scene.readers.unposed import list_unposed
+from elasticmvs.scene.readers.unposed import keeps_its_frame, list_unposed
+from elasticmvs.scene.readers.video import frames_of
+from elasticmvs.scene.readers.video_decoding import VIDEO_SUFFIXES
 from elasticmvs.scene.reading import Reading
 from elasticmvs.scene.sparse_cloud import with_cloud
 from elasticmvs.scene.view import Scene
@@ -41,27 +45,49 @@ def list_posed(folder: Path) -> tuple[list[Listed], list[str]] | None:
     return None
 
 
-def list_photos(folder: Path, reading: Reading) -> tuple[list[Listed], list[str]]:
+def read_videos(source: Path, videos: Sequence[Path], reading: Reading) -> Scene:
+    root, names = frames_of(source, videos, reading)
+    listing, left_out, survey = list_unposed(root, root, names, reading, source)
+    scene = assemble(root, listing, reading.in_flight, left_out)
+    return replace(scene, folder=source, survey=replace(survey, source="video"))
+
+
+def read_unposed(folder: Path, reading: Reading) -> Scene:
+    """Photos go before videos, since phones save a short one beside each photo."""
     root, names, unread = find_photos(folder)
+    videos = [path for path in input_files(folder) if path.suffix.lower() in VIDEO_SUFFIXES]
+    if len(names) < 2 and videos:
+        return read_videos(folder, videos, reading)
     if len(names) < 2:
-        kinds = "a COLMAP model, a transforms.json, a poses_bounds.npy, the folders images/ and cams/, or two photos"
+        kinds = "a COLMAP model, a transforms.json, a poses_bounds.npy, images/ and cams/, a video, or two photos"
         raise ElasticMVSError(f"{folder}: not a scene: it needs {kinds}")
     log.info("Found %d photos with no poses", len(names))
-    listing, left_out = list_unposed(folder, root, names, reading)
-    return listing, left_out + view_names(unread)
+    if videos:
+        log.info("The videos beside them are not used: %s", brief([path.name for path in videos], 3))
+    listing, left_out, survey = list_unposed(folder, root, names, reading, root)
+    scene = assemble(folder, listing, reading.in_flight, left_out + view_names(unread))
+    return replace(scene, survey=replace(survey, source="photos"))
 
 
-def read_scene(folder: Path, reading: Reading) -> Scene:
-    """`folder` may also be a transforms file."""
-    left_out: list[str] = []
-    if folder.is_file() and folder.suffix.lower() == ".json":
-        log.info("Found a NeRF capture: %s", printable(folder))
-        folder, listing = folder.parent, list_transforms(folder)
-    elif folder.is_dir():
-        listing, left_out = list_posed(folder) or list_photos(folder, reading)
-    else:
-        raise ElasticMVSError(f"{folder}: no such folder")
+def read_posed(folder: Path, listing: Sequence[Listed], left_out: Sequence[str], reading: Reading) -> Scene:
     scene, source = assemble(folder, listing, reading.in_flight, left_out), listing[0].camera_file
+    if reading.scale:
+        raise keeps_its_frame(source)
     if source.suffix.lower() == ".json" and source.is_file() and (cloud := read_sparse_cloud(source)):
         return with_cloud(scene, *cloud, reading)
     return scene
+
+
+def read_scene(path: Path, reading: Reading) -> Scene:
+    """From a folder, a transforms file or a video."""
+    if path.is_dir():
+        posed = list_posed(path)
+        return read_posed(path, *posed, reading) if posed else read_unposed(path, reading)
+    if not path.is_file():
+        raise ElasticMVSError(f"{path}: no such folder or file")
+    if path.suffix.lower() == ".json":
+        log.info("Found a NeRF capture: %s", printable(path))
+        return read_posed(path.parent, list_transforms(path), [], reading)
+    if path.suffix.lower() not in VIDEO_SUFFIXES:
+        raise ElasticMVSError(f"{path}: is neither a video nor a transforms.json; give the folder that holds the scene")
+    return read_videos(path, [path], reading)
