@@ -66,6 +66,8 @@ class ProgressLines:
         self.due = 0.0
 
     def __call__(self, stage: str, done: float) -> None:
+        if (stage, done) == (self.pace.stage, self.pace.done):
+            return
         now = time.monotonic()
         left = self.pace.seconds_left(stage, done, now)
         if left is None:

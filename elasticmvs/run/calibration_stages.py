@@ -123,12 +123,12 @@ def calibrate(scene: Scene, plan: Plan) -> Calibrated:
     if unfit or fit.outliers:
         return calibrate_without(unfit or fit.outliers, scene, plan)
     if not corrections:
-        return Calibrated(review.stereo, scene.left_out, error=fit.error)
+        return Calibrated(review.stereo, scene.left_out, error=round(fit.error, 3))
     changes = ((*key.split(" in "), amount) for key, amount in corrections.items())
     amounts = ", ".join(f"{name} by {amount:.2g} {unit}" for name, unit, amount in changes)
     fall = f"from {first.fit.misfit:.2f} to {review.fit.misfit:.2f} pixels"
     note = f"Corrected the cameras, whose misfit fell {fall}: {amounts}. views.json holds the new ones."
-    return Calibrated(review.stereo, scene.left_out, corrections, (note,), fit.error)
+    return Calibrated(review.stereo, scene.left_out, corrections, (note,), round(fit.error, 3))
 
 
 def calibrate_without(unfit: Sequence[int], scene: Scene, plan: Plan) -> Calibrated:

@@ -16,7 +16,7 @@ Fix = tuple[float, float, float | None]
 
 LEAST_FIXES = 4
 TRIALS = 100
-OUTLYING, LEAST_OUTLYING = 3.5, 0.5  # multiple of the median error, and metres
+OUTLYING, LEAST_OUTLYING = 3.5, 3.0  # multiple of the median error, and metres
 MOST_ERROR = 0.3  # share of the positions' spread; with more, the scale is a guess
 
 

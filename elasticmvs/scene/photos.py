@@ -31,6 +31,7 @@ class Stored:
     format: str = "JPEG"
     erased: float = 0.0  # the share of its pixels whose alpha is 0
     fix: Fix | None = None
+    has_equivalent_focal: bool = False  # EXIF states it as for 35 mm film
 
 
 def read_image(path: Path) -> Array:
@@ -44,11 +45,11 @@ def inspect_photo(path: Path) -> Stored:
     # Percentiles, so that a hot pixel does not set the white level.
     sample = colour[:: len(colour) // 256 + 1, :: len(colour) // 256 + 1]
     low, high = (sample.min(), sample.max()) if is_8_bit else np.percentile(sample, [0.05, 99.95])
-    focal = photo.exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLength)
+    details = photo.exif.get_ifd(ExifTags.IFD.Exif)
     return Stored(
         size=photo.size,
         orientation=photo.orientation,
-        device=f"{photo.exif.get(ExifTags.Base.Model)} {focal}",
+        device=f"{photo.exif.get(ExifTags.Base.Model)} {details.get(ExifTags.Base.FocalLength)}",
         digest=hashlib.sha256(data).hexdigest(),
         is_8_bit=is_8_bit,
         darkest=float(low),
@@ -56,6 +57,7 @@ def inspect_photo(path: Path) -> Stored:
         format=photo.format,
         erased=0.0 if opaque is None else 1 - np.count_nonzero(opaque) / opaque.size,
         fix=fix_in(photo.exif),
+        has_equivalent_focal=bool(details.get(ExifTags.Base.FocalLengthIn35mmFilm)),
     )
 
 

@@ -18,7 +18,8 @@ from runs import run_of_exact_maps, save_cloud
 from scipy.spatial.transform import Rotation
 
 from elasticmvs import Options, reconstruct
-from elasticmvs.export.gltf import photos_up, turn_to_y_up
+from elasticmvs.export.frame import photos_up
+from elasticmvs.export.gltf import turn_to_y_up
 from elasticmvs.export.mesh import export_mesh
 from elasticmvs.scene.photo_files import find_photos
 from elasticmvs.synthetic.render import look_at

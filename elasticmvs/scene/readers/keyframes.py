@@ -13,7 +13,7 @@ Frame = TypeVar("Frame")
 
 SHARPNESS_SIDE = 960  # pixels; corners are tracked at half of that, and all distances below are in those pixels
 CORNERS, LEAST_CORNERS = 300, 12
-STEP_FLOW, STEP_PARALLAX = 60.0, 10.0  # either ends a step
+STEP_FLOW, STEP_PARALLAX = 80.0, 14.0  # either ends a step
 STEP_LOST = 0.7  # and so does this share of the moving corners, if it is lost
 STILL = 1.0  # a corner that moves less belongs to a backdrop
 EARLY = 0.7  # factor on the sharpness in a step's first half, which lies close to the frame before

@@ -26,6 +26,7 @@ from elasticmvs.scene.view import Survey
 log = logging.getLogger(__name__)
 
 PHOTOS_WITH_LINES = 12
+SENSOR_SHAPE = 0.75  # the short side over the long one, in phones and drones
 MOST_ERROR_GROWTH = 1.1  # factor on the reprojection error that EXIF's focal length may cost
 
 
@@ -89,16 +90,23 @@ def adjusted_to(model: Any, positions: Mapping[int, Array], sigma: float, focals
     return model
 
 
-def under_priors(model: Any, positions: Mapping[int, Array], sigma: float, photos: Staged) -> Any:
-    """Photos that all look down fit any focal length, with the ground that much farther. EXIF's holds if it fits."""
+def stated_focal(path: Path, stored: Stored) -> float | None:
+    """In pixels. COLMAP takes a 35 mm equivalent to hold for the photo's diagonal, but a wide photo is a crop."""
     import pycolmap
 
-    examples = {image.camera_id: image for image in placed_images(model)}
-    stated = {
-        camera_id: pycolmap.infer_camera_from_image(photos.root / image.name) for camera_id, image in examples.items()
-    }
-    if all(camera.has_prior_focal_length for camera in stated.values()):
-        held = adjusted_to(model, positions, sigma, {key: camera.focal_length for key, camera in stated.items()})
+    camera, (short, long) = pycolmap.infer_camera_from_image(path), sorted(stored.size)
+    sensor_short = max(short, long * SENSOR_SHAPE) if stored.has_equivalent_focal and short < 0.6 * long else short
+    focal = camera.focal_length * np.hypot(long, sensor_short) / np.hypot(long, short)
+    return float(focal) if camera.has_prior_focal_length else None
+
+
+def under_priors(model: Any, positions: Mapping[int, Array], sigma: float, photos: Staged) -> Any:
+    """Photos that all look down fit any focal length, with the ground that much farther. EXIF's holds if it fits."""
+    stored = dict(zip(photos.names, photos.stored, strict=True))
+    examples = {image.camera_id: image.name for image in placed_images(model)}
+    stated = {key: focal for key, name in examples.items() if (focal := stated_focal(photos.root / name, stored[name]))}
+    if len(stated) == len(examples):
+        held = adjusted_to(model, positions, sigma, stated)
         if held.compute_mean_reprojection_error() < MOST_ERROR_GROWTH * model.compute_mean_reprojection_error():
             return held
     return adjusted_to(model, positions, sigma, {})
