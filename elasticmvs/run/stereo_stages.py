@@ -23,6 +23,7 @@ from elasticmvs.run.maps import StoredMaps
 from elasticmvs.scene.region import Box
 from elasticmvs.scene.sources import has_baseline, nearby_views
 from elasticmvs.scene.view import View
+from elasticmvs.stereo import detail
 from elasticmvs.stereo.decision import Models
 from elasticmvs.stereo.maps import DepthMaps
 from elasticmvs.stereo.options import StereoOptions
@@ -35,7 +36,7 @@ from elasticmvs.stereo.patchmatch import (
     planes_after,
     prior_pass,
 )
-from elasticmvs.stereo.schedule import judged_step, plan_passes
+from elasticmvs.stereo.schedule import Pass, detail_probe, judged_step, plan_passes
 from elasticmvs.stereo.selection import CoarseView, rank_sources
 from elasticmvs.stereo.tolerance import depth_tolerance
 
@@ -84,6 +85,7 @@ class StereoStages:
         self.vignetting = self.vignetting or self.find_vignetting()
         while len(self.planes) < (len(self.schedule) - 1 if number is None else number):
             self.add_pass()
+            self.stop_at_blur()
         views, view_pass = self.views, self.next_pass(patchmatch_pass)
         models, cell = self.models if number is None else None, judged_step([view.camera for view in views])
         return Stage(
@@ -126,10 +128,28 @@ class StereoStages:
         if number == 0 and self.options.choose_sources:
             self.choose_sources()
 
-    def next_pass(self, run: Callable[..., Value]) -> Callable[[int], Value]:
+    def stop_at_blur(self) -> None:
+        """Before the first pass on a finer level. The one that the learned models read is always searched."""
+        cameras, (last, following) = [view.camera for view in self.views], self.schedule[len(self.planes) - 1 :][:2]
+        is_descent = following.image_step < min(each.image_step for each in self.schedule[: len(self.planes)])
+        may_stop = self.options.match_coarser and last.image_step <= judged_step(cameras)
+        if not (may_stop and is_descent and following.searches and following.iterations):
+            return
+        sampled = range(0, self.count, math.ceil(self.count / detail.SAMPLED_VIEWS))
+
+        def probed(level: Pass) -> list[Grid]:
+            probe = self.next_pass(patchmatch_pass, detail_probe(cameras[0], level.image_step, last.node_step))
+            return [later(on_host, later(planes_after, probe(k)), self.backend) for k in sampled]
+
+        worth = later(detail.is_worth_searching, probed(last), probed(following))
+        if not self.scheduler.values(Stage("detail", 1, lambda _: worth, self.scheduler.store.facts()))[0]:
+            log.info("The photos are soft or noisy for their size, and are searched at 1/%d of it", last.image_step)
+            self.schedule = plan_passes(cameras, self.options, self.embeddings is not None, last.image_step)
+
+    def next_pass(self, run: Callable[..., Value], instead: Pass | None = None) -> Callable[[int], Value]:
         """Per view, a placeholder for the pass that follows `planes`, with all as it is now."""
         number, views, matched, embeddings = len(self.planes), self.views, self.matched, self.embeddings
-        stage, before, prior = self.schedule[number], self.planes[-1] if number else None, self.prior
+        stage, before, prior = instead or self.schedule[number], self.planes[-1] if number else None, self.prior
         region = self.region if number else None  # calibration and the choice of sources need the whole photo
         levels = self.inputs.levels(stage.image_step, self.vignetting or vignetting.NONE, region)
         tolerances, models = self.tolerances, self.models if stage.judges or stage.fits_prior else None

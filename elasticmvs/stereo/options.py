@@ -30,6 +30,7 @@ class StereoOptions:
         refine_poses: Correct poses, focal lengths, the lens and a rolling shutter where they do not fit the photos,
             and leave out views that still do not. Sound cameras stay as given; with false, all do.
         choose_sources: Choose the sources again from the coarse depth. If false, those of pair.txt stay.
+        match_coarser: Search photos that are blurred or noisy for their size at a smaller one. The maps keep theirs.
         facet_passes: Passes that fit the planar prior, which fills plain surfaces. Each after the first also reads
             the other views' planes. With 0, nothing is filled.
         part_radius: eta. The part of a pixel is those whose unit vector lies within this distance of its own.
@@ -58,6 +59,7 @@ class StereoOptions:
     choose_sources: bool = True
     facet_passes: int | None = None
     part_radius: float = PART_RADIUS
+    match_coarser: bool = True
 
     def __post_init__(self) -> None:
         make_plain(self)

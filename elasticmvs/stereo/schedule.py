@@ -9,6 +9,7 @@ from elasticmvs.stereo.options import StereoOptions
 
 COARSEST_LONG_SIDE = 200
 COARSEST_SHORT_SIDE = 8
+EDGE_SOURCES = 4
 SITE_SPACING = 8  # cells between the sites of the planar prior
 
 
@@ -24,6 +25,8 @@ class Pass:
     edges_only: bool = False
     fits_prior: bool = False  # in place of sweeps; `node_step` is then that of the prior's sites
     judges: bool = False  # gives each node its probability, after any sweep
+    searches: bool = True  # false: a node tries only the planes of the adjacent ones and of a source
+    sources: int = 16  # at most so many are matched
 
     @property
     def work(self) -> int:
@@ -58,19 +61,31 @@ def probing_pass(cameras: Sequence[Camera]) -> Pass:
     return first_pass(coarsest_step(cameras, COARSEST_LONG_SIDE // 2))
 
 
-def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bool) -> list[Pass]:
+def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bool, finest: int = 1) -> list[Pass]:
+    """`finest` is the step of the last level that is searched. The next one, if any, only refines the planes."""
     assert options.passes and options.spacing
     step = coarsest_step(cameras, COARSEST_LONG_SIDE)
     passes = [first_pass(step)]
     reach = 0.1
-    while step >= 1:
+    while step >= finest:
         node_step = 2 * step if step > 1 else min(max(options.spacing, 2), passes[-1].node_step)
         passes += [Pass(step, node_step, iterations=2 if len(passes) == 1 else 1, reach=reach)] * options.passes
         step, reach = step // 2, reach / 2
     cell, node_step = judged_step(cameras), passes[-1].node_step
+    passes += [Pass(step, node_step, iterations=1, reach=reach, searches=False)] * (finest > 1)
     passes.append(Pass(cell, node_step, iterations=0, reach=0, judges=True))
     if has_parts and options.facet_passes:
         passes += [Pass(cell, SITE_SPACING * cell, iterations=0, reach=0, fits_prior=True)] * options.facet_passes
         passes.append(Pass(cell, node_step, iterations=1, reach=reach, judges=True))
-    last = Pass(1, 1, iterations=1, reach=reach, edges_only=options.spacing > 1)
-    return passes + [last] * (1 if last.edges_only else 2)
+    if options.spacing == 1:
+        passes += [Pass(finest, finest, iterations=1, reach=reach)] * 2
+    else:
+        passes.append(Pass(finest, finest, 1, reach, edges_only=True, searches=False, sources=EDGE_SOURCES))
+    return passes + [Pass(1, 1, iterations=0, reach=0)] * (finest > 1)
+
+
+def detail_probe(camera: Camera, step: int, node_step: int) -> Pass:
+    """Measures about a thousand of the planes that lie `node_step` apart, on that level."""
+    while camera.width * camera.height > 2000 * node_step**2:
+        node_step *= 2
+    return Pass(step, node_step, iterations=1, reach=0, searches=False)

@@ -16,7 +16,6 @@ from elasticmvs.stereo.options import StereoOptions
 from elasticmvs.stereo.schedule import Pass
 
 NOISE_DECAY = 0.7  # exponent of the pyramid step; 1 for white noise, but an image's noise is correlated
-EDGE_SOURCES = 4  # the first so many are matched at edges
 SHARED_PLANES = 4, 8  # seeds, as the rows and columns of a launch
 
 
@@ -29,8 +28,8 @@ def matching_for(options: StereoOptions, stage: Pass) -> Matching:
         smoothness=options.smoothness,
         reprojection_sigma=options.reprojection_sigma,
         normal_sigma=math.radians(options.normal_sigma),
-        propagated=4 if stage.edges_only else options.propagated,
-        perturbed=0 if stage.edges_only else options.perturbed,
+        propagated=options.propagated if stage.searches else min(options.propagated, 4),
+        perturbed=options.perturbed if stage.searches else 0,
     )
 
 
@@ -106,7 +105,7 @@ class ViewPass:
         sure_from = self.options.sure_from if stage.geometric else 1.0
         sweep = Sweep(self.next_seed(), reach, sure_from, stage.edges_only, measurements, self.priors, origins)
         options = self.options if perturbs else replace(self.options, perturbed=0)
-        frame = replace(self.frame, sources=self.frame.sources[:EDGE_SOURCES]) if stage.edges_only else self.frame
+        frame = replace(self.frame, sources=self.frame.sources[: stage.sources])
         kernels.sweep(frame, matching_for(options, stage), sweep, self.nodes)
         if measurements:
             kernels.refine_planes(self.frame, sweep, self.nodes)
