@@ -56,6 +56,7 @@ ELASTICMVS_INLINE T square(T value) {
 }
 
 ELASTICMVS_INLINE float magnitude(float value) { return fabsf(value); }
+ELASTICMVS_INLINE float logarithm(float value) { return logf(value); }
 ELASTICMVS_INLINE float root(float value) { return sqrtf(value); }
 
 template <class T>
@@ -129,11 +130,14 @@ ELASTICMVS_INLINE void keep_in_memory([[maybe_unused]] int32_t (&indices)[kCount
 class Random {
  public:
   ELASTICMVS_INLINE Random(uint32_t seed, int i, int j) : counter_(mix(mix(seed + uint32_t(j)) ^ uint32_t(i))) {}
-  ELASTICMVS_INLINE uint32_t bits() { return mix(counter_ += 0x9e3779b9u); }
+  Random() = default;
+  ELASTICMVS_INLINE uint32_t bits() { return mix(counter_ += kStride); }
+  ELASTICMVS_INLINE uint32_t bits_at(uint32_t draw) const { return mix(counter_ + draw * kStride); }
   ELASTICMVS_INLINE float unit() { return float(bits() >> 8) * (1.f / 16777216.f); }
   ELASTICMVS_INLINE float symmetric() { return 2.f * unit() - 1.f; }
 
  private:
+  static constexpr uint32_t kStride = 0x9e3779b9u;
   static ELASTICMVS_INLINE uint32_t mix(uint32_t bits) {
     bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
     bits = (bits ^ (bits >> 13)) * 0xc2b2ae35u;

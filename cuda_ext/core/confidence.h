@@ -8,47 +8,46 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 constexpr float kPoorMatch = 0.3f;  // c_pho under which a faint window is plain
 constexpr float kGoodMatch = 0.5f;  // c_pho from which a match is as precise as the planar prior
 
+// Negated.
+ELASTICMVS_INLINE LeastTwo best_correlations(const ViewCosts& views, const Frame& frame) {
+  LeastTwo negated(0.f);
+  for (int s = 0; s < frame.sources.count; ++s) negated.add(Lanes(0.f) - views.in[s].correlation);
+  return negated;
+}
+
 // c_pho = (NCC - ramp) / (1 - ramp) * exp(-kOffCentreFalloff offset^2) * information / (information + kHalfInformation)
 //
 // NCC is the mean of the two best sources, and ramp the share of the window's variance that a linear ramp explains.
 // The offset to the texture is large on a plain background beside an object. The information on depth is small on an
 // edge along the baseline.
-ELASTICMVS_INLINE float photometric_confidence(const ViewCosts& views, const Window& window, const Frame& frame,
-                                               float information, float cells_per_w) {
-  float first = 0, second = 0;
-  for (int s = 0; s < frame.sources.count; ++s) {
-    second = greater(second, lesser(first, views.correlation[s]));
-    first = greater(first, views.correlation[s]);
-  }
+ELASTICMVS_INLINE Lanes photometric_confidence(const ViewCosts& views, const Windows& windows, const Frame& frame,
+                                               Lanes information, Lanes cells_per_w) {
+  const LeastTwo negated = best_correlations(views, frame);
+  const Lanes first = Lanes(0.f) - negated.least, second = Lanes(0.f) - negated.second;
   // A close point may be seen only by the sources of the shortest baselines.
-  float widest = 1e-30f;
-  for (int s = 0; s < frame.sources.count; ++s)
-    if (views.correlation[s] >= second)
-      widest = greater(widest, square(views.direction[0][s]) + square(views.direction[1][s]));
-  information /= lesser(square(cells_per_w), widest * square(frame.texels.per_step));
-  const float ramp = kRampDiscount * ramp_share(window);
-  const float second_share = frame.sources.count > 1 ? 0.5f - kBestViewShift * window.scale_mismatch : 0.f;
-  const float correlation = first + second_share * (second - first);
-  return clamp((correlation - ramp) / (1.f - ramp), 0.f, 1.f) * falloff(off_centre(window, frame) * kOffCentreFalloff) *
-         information / (information + kHalfInformation);
+  Lanes widest = 1e-30f;
+  for (int s = 0; s < frame.sources.count; ++s) {
+    const Match& match = views.in[s];
+    widest = if_less(match.correlation, second, widest,
+                     greater(widest, square(match.direction.x) + square(match.direction.y)));
+  }
+  information = information / lesser(square(cells_per_w), widest * square(frame.texels.per_step));
+  const Lanes ramp = windows.ramp * kRampDiscount;
+  const Lanes second_share = frame.sources.count > 1 ? Lanes(0.5f) - windows.scale_mismatch * kBestViewShift : 0.f;
+  const Lanes correlation = first + second_share * (second - first);
+  return clamp<Lanes>((correlation - ramp) / (Lanes(1.f) - ramp), 0.f, 1.f) *
+         falloff(windows.off_centre * kOffCentreFalloff) * information / (information + kHalfInformation);
 }
 
 // c_geo = mean of exp(-e^2 / (2 sigma^2)) over the two sources of least forward-backward reprojection error e.
-template <class T>
-ELASTICMVS_INLINE T geometric_confidence(const Sources& sources, T least, T second, float sigma) {
+ELASTICMVS_INLINE Lanes geometric_confidence(const Sources& sources, const LeastTwo& errors, float sigma) {
   const float scale = 0.5f / square(sigma);
-  return (falloff(square(least) * scale) + falloff(square(sources.count > 1 ? second : least) * scale)) * 0.5f;
+  return (falloff(square(errors.least) * scale) +
+          falloff(square(sources.count > 1 ? errors.second : errors.least) * scale)) *
+         0.5f;
 }
 
-// c_smo = exp(-mean(1 - cos a) / sigma^2), for the angles a to the normals on each side. `cosine_to` takes the signs of
-// a side's two offsets.
-template <class T, class CosineTo>
-ELASTICMVS_INLINE T smoothness_confidence(CosineTo cosine_to, float sigma) {
-  const T bend = T(4.f) - cosine_to(1, 0) - cosine_to(-1, 0) - cosine_to(0, 1) - cosine_to(0, -1);
-  return falloff(greater(bend, T(0.f)) * (0.25f / square(sigma)));
-}
-
-// The twin of normal_of, for a span.
+// Unit normals in the camera's frame, facing the camera.
 struct SpanNormals {
   Lanes x, y, z;
 
@@ -61,6 +60,21 @@ struct SpanNormals {
   }
 };
 
+// Sides 0 to 3 are right, left, below and above.
+ELASTICMVS_INLINE int step_to(int side, int axis) { return side >> 1 == axis ? 1 - 2 * (side & 1) : 0; }
+
+// c_smo = exp(-mean(1 - cos a) / sigma^2), for the angles a to the normals of the nodes that `beside` gives by side.
+template <class Beside>
+ELASTICMVS_INLINE Lanes smoothness_confidence(const SpanNormals& own, Beside beside, const Pinhole& camera,
+                                              float sigma) {
+  Lanes bend = 4.f;
+  for (int side = 0; side < 4; ++side) {
+    const SpanNormals other(beside(side), camera);
+    bend = bend - (own.x * other.x + own.y * other.y + own.z * other.z);
+  }
+  return falloff(greater(bend, Lanes(0.f)) * (0.25f / square(sigma)));
+}
+
 ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int span_index, int j) {
   constexpr int kDistance = 2;  // nodes, to the normals of c_smo
   const Frame& frame = job.frame;
@@ -68,37 +82,41 @@ ELASTICMVS_FUNCTION void run(const ConfidenceJob& job, int span_index, int j) {
   const SpanNodes nodes(job.nodes, span);
   const SpanNormals normals(nodes, frame.camera);
   const ImagePoint<Lanes> here{nodes.x, nodes.y, nodes.w};
-  Lanes least = kUnseenError, second = kUnseenError;
+  LeastTwo errors(kUnseenError);
   for (int s = 0; s < frame.sources.count; ++s) {
     const OneSource source{frame.sources, s};
     const Link<Lanes> link = link_of(source);
     const ImagePoint<Lanes> there = transfer_point(link.there, here);
-    const Lanes error =
-        if_less(0.f, is_in_view(source, there),
-                lesser(reprojection_error(source, link, here, there), Lanes(kUnseenError)), kUnseenError);
-    second = lesser(greater(error, least), second), least = lesser(error, least);
+    const Lanes error = lesser(reprojection_error(source, link, here, there), Lanes(kUnseenError));
+    errors.add(where(is_in_view(source, there), error, kUnseenError));
   }
-  const auto cosine_to = [&](int di, int dj) {
-    const SpanNormals other(SpanNodes(job.nodes, span, kDistance * di, kDistance * dj), frame.camera);
-    return normals.x * other.x + normals.y * other.y + normals.z * other.z;
+  const auto beside = [&](int side) {
+    return SpanNodes(job.nodes, span, kDistance * step_to(side, 0), kDistance * step_to(side, 1));
   };
   span.write(job.depth, Lanes(1.f) / nodes.w), span.write(job.normals, normals.x, normals.y, normals.z);
   span.write(job.factors, share_in<0>(nodes.shares) * is_unmasked(frame, nodes.x, nodes.y),
-             geometric_confidence(frame.sources, least, second, job.matching.reprojection_sigma),
-             smoothness_confidence<Lanes>(cosine_to, job.matching.normal_sigma));
+             geometric_confidence(frame.sources, errors, job.matching.reprojection_sigma),
+             smoothness_confidence(normals, beside, job.frame.camera, job.matching.normal_sigma));
 }
 
-ELASTICMVS_FUNCTION void run(const EvaluatePlanesJob& job, int i, int j) {
-  Window window;
+ELASTICMVS_FUNCTION void run(const EvaluatePlanesJob& job, int span_index, int j) {
+  const Frame& frame = job.frame;
+  const Span span(span_index, j, job.nodes.width);
+  const SpanNodes nodes(job.nodes, span);
+  Windows windows(frame, job.matching, nodes);
   ViewCosts views;
-  Node& node = at(job.nodes, i, j);
-  const int count = job.frame.sources.count;
-  reference_window(window, job.frame, job.matching, float(i) * job.nodes.step, float(j) * job.nodes.step, node.plane.w);
-  evaluate_hypothesis(views, window, job.frame, job.matching, node.plane);
-  const float cells_per_w = typical_parallax(job.frame, window.x, window.y, node.plane.w) * job.frame.texels.per_step;
-  const float information = measure(views, window, job.frame, 0.f).information;
-  node.photometric = byte_of(photometric_confidence(views, window, job.frame, information, cells_per_w));
-  for (int s = 0; s < count; ++s) job.costs[size_t(j * job.nodes.width + i) * count + s] = views.photometric[s];
+  windows.take(frame, job.matching.colour_sigma, span.is_inside());
+  evaluate_hypothesis(views, windows, frame, job.matching, nodes.planes(), span.is_inside());
+  const Lanes cells_per_w = typical_parallax(frame, nodes.x, nodes.y, nodes.w) * frame.texels.per_step;
+  const Lanes photometric =
+      photometric_confidence(views, windows, frame, measure(views, windows, frame, 0.f).information, cells_per_w);
+  span.write(
+      job.nodes, nodes.w, nodes.slope_x, nodes.slope_y,
+      packed_shares(photometric, share_in<1>(nodes.shares), share_in<2>(nodes.shares), share_in<3>(nodes.shares)));
+  for (int k = 0; k < span.count; ++k)
+    for (int s = 0; s < frame.sources.count; ++s)
+      job.costs[size_t(j * job.nodes.width + span.first + k) * frame.sources.count + s] =
+          lane(views.in[s].photometric, k);
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -47,16 +47,17 @@ constexpr float kBestViewShift = 0.4f;     // share moved from the second source
 #define ELASTICMVS_PATTERN_Y \
   {0, 0, 1, 0, -1, 1, 2, -1, -2, 2, 3, -2, -3, 3, 0, -3, 0, -2, -4, 2, 4, 4, 4, -4, -4, 1, 5, -1, -5, 2, -2, 1}
 
-#define ELASTICMVS_FOR_EACH_CONSTANT(X)                                                                        \
-  X(kMaxSources)                                                                                               \
-  X(kMaxHypotheses)                                                                                            \
-  X(kTexelsPerGrey)                                                                                            \
-  X(kFullShare)                                                                                                \
-  X(kEvidenceSide)                                                                                             \
-  X(kEvidenceFields) X(kPriorHypotheses) X(kNodeCues) X(kNodeUnits) X(kPixelCues) X(kPixelUnits) X(kPlaneCues) \
-      X(kPlaneUnits) X(kSamples) X(kDistanceFalloff) X(kWindowEmbeddingFalloff) X(kTextureSigmaShare)          \
-          X(kMismatchSigmaGain) X(kMixedWindowFalloff) X(kMinResolutionRatio) X(kSpreadWeight) X(kHalfSpread)  \
-              X(kUnseenCost) X(kMaxForeshortening) X(kExcessFalloff) X(kMismatchFalloff) X(kOffCentreFalloff)  \
-                  X(kHalfInformation) X(kRampDiscount) X(kBestViewShift)
+#define ELASTICMVS_FOR_EACH_CONSTANT(X)                                                                                \
+  X(kMaxSources)                                                                                                       \
+  X(kMaxHypotheses)                                                                                                    \
+  X(kTexelsPerGrey)                                                                                                    \
+  X(kFullShare)                                                                                                        \
+  X(kEvidenceSide)                                                                                                     \
+  X(kEvidenceFields)                                                                                                   \
+  X(kPriorHypotheses) X(kNodeCues) X(kNodeUnits) X(kPixelCues) X(kPixelUnits) X(kPlaneCues) X(kPlaneUnits) X(kSamples) \
+      X(kDistanceFalloff) X(kWindowEmbeddingFalloff) X(kTextureSigmaShare) X(kMismatchSigmaGain)                       \
+          X(kMixedWindowFalloff) X(kMinResolutionRatio) X(kSpreadWeight) X(kHalfSpread) X(kUnseenCost)                 \
+              X(kMaxForeshortening) X(kExcessFalloff) X(kMismatchFalloff) X(kOffCentreFalloff) X(kHalfInformation)     \
+                  X(kRampDiscount) X(kBestViewShift)
 
 }  // namespace elasticmvs

@@ -16,11 +16,12 @@ struct VoteCues {
 };
 
 // A window's match through a plane.
+template <class T>
 struct MatchCues {
-  float best, typical;   // NCC: the mean of the two best sources, and of all that see it
-  float texture, noise;  // log of the variance, and of the part that the best sources leave unexplained
-  float ramp, off_centre;
-  float deviation, step;  // log of the depth's standard deviation and of its Gauss-Newton step, as shares of it
+  T best, typical;   // NCC: the mean of the two best sources, and of all that see it
+  T texture, noise;  // log of the variance, and of the part that the best sources leave unexplained
+  T ramp, off_centre;
+  T deviation, step;  // log of the depth's standard deviation and of its Gauss-Newton step, as shares of it
 };
 
 // The nodes around a node. "Alike" weighs them by their affinity to it.
@@ -31,9 +32,8 @@ struct ContextCues {
   T trust_before, trust_behind, alike_behind;
 };
 
-// What a node tells by itself. Its votes and its context follow.
+// What a node tells by itself. The matches of its narrow and wide windows go before, and its votes and context follow.
 struct NodeCues {
-  MatchCues narrow, wide;
   float photometric, confidence, probability, inferred;
   float disparity, facing, scale_mismatch;
   float brightness, clipped, near_edge, far_edge;
@@ -87,7 +87,9 @@ struct PlaneCues {
 
 // Units in each of the two hidden layers.
 constexpr int kNodeUnits = 48, kPixelUnits = 16, kPlaneUnits = 64;
-constexpr int kNodeCues = (sizeof(NodeCues) + sizeof(VoteCues<float>) + sizeof(ContextCues<float>)) / sizeof(float);
+constexpr int kNodeCues =
+    (2 * sizeof(MatchCues<float>) + sizeof(NodeCues) + sizeof(VoteCues<float>) + sizeof(ContextCues<float>)) /
+    sizeof(float);
 constexpr int kPixelCues = sizeof(PixelCues<float>) / sizeof(float);
 constexpr int kPlaneCues = (sizeof(PlaneCues) + sizeof(VoteCues<float>)) / sizeof(float);
 

@@ -77,31 +77,33 @@ ELASTICMVS_FUNCTION ContextCues<Lanes> context_of(const Frame& frame, const Map<
 }
 
 // The logarithm of a length in w, over the tolerance.
-ELASTICMVS_INLINE float log_tolerances(const Frame& frame, float length, float w) {
-  return logf(length / (frame.tolerance * w) + 0.02f);
+template <class T>
+ELASTICMVS_INLINE T log_tolerances(const Frame& frame, T length, T w) {
+  return logarithm(length / (w * frame.tolerance) + 0.02f);
 }
 
-ELASTICMVS_FUNCTION MatchCues match_cues(const Frame& frame, const Matching& matching, float x, float y, Plane plane,
-                                         float dilation) {
-  Window window;
+// In the lanes that are `wanted`; the others keep what `cues` holds.
+ELASTICMVS_FUNCTION void match_cues(MatchCues<Lanes>& cues, const Frame& frame, const Matching& matching,
+                                    const SpanNodes& nodes, Lanes wanted, float dilation) {
+  if (!positive_lanes(wanted)) return;
+  Windows windows(frame, matching, nodes);
   ViewCosts views;
-  reference_window(window, frame, matching, x, y, plane.w, dilation);
-  evaluate_hypothesis(views, window, frame, matching, plane);
-  const Measurement measured = measure(views, window, frame, plane.w);
-  float total = 0, seen = 1e-3f, negated[kMaxSources];
+  windows.take(frame, matching.colour_sigma, wanted, dilation);
+  evaluate_hypothesis(views, windows, frame, matching, nodes.planes(), wanted);
+  const Measurements measured = measure(views, windows, frame, nodes.w);
+  Lanes total = 0.f, seen = 1e-3f;
   for (int s = 0; s < frame.sources.count; ++s)
-    total += views.correlation[s], seen += views.photometric[s] < kUnseenCost, negated[s] = -views.correlation[s];
-  const float best = -Smallest<2>(0.f, negated, frame.sources.count).mean(lesser(2, frame.sources.count));
-  const float variance = (window.variance + window.noise) * square(kGreyPerTexel);
-  const float step = measured.w - moved(plane, window.texture_dx, window.texture_dy).w;
-  return {best,
-          total / seen,
-          0.5f * logf(variance),
-          0.5f * logf(variance * (1.001f - best)),
-          ramp_share(window),
-          sqrtf(off_centre(window, frame)),
-          log_tolerances(frame, 1.f / sqrtf(measured.information + 1.f / square(plane.w)), plane.w),
-          log_tolerances(frame, fabsf(step), plane.w)};
+    total = total + views.in[s].correlation, seen = seen + is_less(views.in[s].photometric, kUnseenCost);
+  const Lanes best = Lanes(0.f) - best_correlations(views, frame).mean(frame.sources.count);
+  const Lanes variance = (windows.variance + windows.noise) * square(kGreyPerTexel);
+  const Lanes step = measured.w - moved(nodes.planes(), windows.texture_dx, windows.texture_dy).w;
+  const Lanes deviation = Lanes(1.f) / root(measured.information + Lanes(1.f) / square(nodes.w));
+  const auto set = [&](Lanes& cue, Lanes value) { cue = where(wanted, value, cue); };
+  set(cues.best, best), set(cues.typical, total / seen);
+  set(cues.texture, logarithm(variance) * 0.5f), set(cues.noise, logarithm(variance * (Lanes(1.001f) - best)) * 0.5f);
+  set(cues.ramp, windows.ramp), set(cues.off_centre, root(windows.off_centre));
+  set(cues.deviation, log_tolerances(frame, deviation, nodes.w)),
+      set(cues.step, log_tolerances(frame, magnitude(step), nodes.w));
 }
 
 // The logarithm of the disparity in the typical source, in pixels.
@@ -134,48 +136,55 @@ ELASTICMVS_FUNCTION NodeCues node_cues(const JudgeNodesJob& job, int i, int j) {
   const auto edge = [&](float cells) {
     return frame.embedding.data ? sqrtf(embedding_spread(frame.embedding, x, y, cells * cell)) : 0.f;
   };
-  // The wide window adds nothing to a good match.
-  const MatchCues narrow = match_cues(frame, job.matching, x, y, plane, 1.f);
-  return {
-      narrow,
-      share_of(node.photometric) < kPoorMatch ? match_cues(frame, job.matching, x, y, plane, kPartDilation) : narrow,
-      share_of(node.photometric),
-      share_of(node.confidence),
-      share_of(node.probability),
-      share_of(node.prior),
-      log_disparity(frame, x, y, plane.w, 1.f / cell),
-      facing_at(plane, frame.camera, x, y),
-      scale_mismatch(frame, plane.w),
-      brightness_of(colour),
-      clipping_of(colour),
-      edge(2.f),
-      edge(6.f),
-      prior.probability,
-      prior.probability * closeness((plane.w - prior.plane.w) / (frame.tolerance * plane.w)),
-      prior.probability * log_tolerances(frame, sqrtf(prior.variance), plane.w),
-      prior.rival,
-      prior.no_surface,
-      logf(100.f * frame.tolerance)};
+  return {share_of(node.photometric),
+          share_of(node.confidence),
+          share_of(node.probability),
+          share_of(node.prior),
+          log_disparity(frame, x, y, plane.w, 1.f / cell),
+          facing_at(plane, frame.camera, x, y),
+          scale_mismatch(frame, plane.w),
+          brightness_of(colour),
+          clipping_of(colour),
+          edge(2.f),
+          edge(6.f),
+          prior.probability,
+          prior.probability * closeness((plane.w - prior.plane.w) / (frame.tolerance * plane.w)),
+          prior.probability * log_tolerances(frame, sqrtf(prior.variance), plane.w),
+          prior.rival,
+          prior.no_surface,
+          logf(100.f * frame.tolerance)};
 }
 
 ELASTICMVS_FUNCTION void run(const JudgeNodesJob& job, int span_index, int j) {
   const Frame& frame = job.frame;
   const Span span(span_index, j, job.nodes.width);
   const SpanNodes nodes(job.nodes, span);
+  const Lanes unmasked = is_unmasked(frame, nodes.x, nodes.y);
+  if (!positive_lanes(unmasked) && !job.model.cues)
+    return span.write(job.judged, nodes.w, nodes.slope_x, nodes.slope_y,
+                      packed_shares(0.f, 0.f, 1.f / kFullShare, 0.f));
   struct {
+    MatchCues<Lanes> narrow, wide;
     Transposed<NodeCues> own;
     VoteCues<Lanes> votes;
     ContextCues<Lanes> context;
   } cues{{},
+         {},
+         {},
          votes_on(frame, {nodes.x, nodes.y, nodes.w}, frame.texels.per_step),
          context_of(frame, job.nodes, span, nodes, 0, kSamples, 3.f * frame.texels.step * job.nodes.per_step)};
+  match_cues(cues.narrow, frame, job.matching, nodes, unmasked, 1.f);
+  // The wide window adds nothing to a good match.
+  match_cues(cues.wide = cues.narrow, frame, job.matching, nodes,
+             if_less(share_in<0>(nodes.shares), kPoorMatch, unmasked, 0.f), kPartDilation);
   for (int k = 0; k < span.count; ++k) cues.own.set(k, node_cues(job, span.first + k, j));
   const Lanes probability =
       probabilities_from<kNodeUnits>(cues, job.model, size_t(j * job.nodes.width + span.first), span.count);
   // 0 stands for a node that has not been judged.
-  const Lanes judged = greater(probability * is_unmasked(frame, nodes.x, nodes.y), Lanes(1.f / kFullShare));
+  const Lanes judged = greater(probability * unmasked, Lanes(1.f / kFullShare));
   span.write(job.judged, nodes.w, nodes.slope_x, nodes.slope_y,
-             packed_shares(share_in<0>(nodes.shares), share_in<1>(nodes.shares), judged, share_in<3>(nodes.shares)));
+             packed_shares(share_in<0>(nodes.shares) * unmasked, share_in<1>(nodes.shares) * unmasked, judged,
+                           share_in<3>(nodes.shares) * unmasked));
 }
 
 ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int span_index, int j) {
@@ -183,6 +192,8 @@ ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int span_index, int j) {
   const Pinhole& camera = frame.camera;
   const Span span(span_index, j, job.nodes.width);
   const SpanNodes nodes(job.nodes, span);
+  const Lanes unmasked = is_unmasked(frame, nodes.x, nodes.y);
+  if (!positive_lanes(unmasked) && !job.model.cues) return span.write(job.decisions, 0.f, 0.f);
   const SpanNormals normals(nodes, camera);
   const Lanes u = (nodes.x - camera.cx) * (1.f / camera.fx), v = (nodes.y - camera.cy) * (1.f / camera.fy);
   const Lanes of_node = share_in<2>(nodes.shares), prior = share_in<3>(nodes.shares), per_cell = 1.f / job.cell;
@@ -202,8 +213,7 @@ ELASTICMVS_FUNCTION void run(const JudgePixelsJob& job, int span_index, int j) {
   const Lanes probability =
       probabilities_from<kPixelUnits>(cues, job.model, size_t(j * job.nodes.width + span.first), span.count);
   // No depth is certain, also once its probability is rounded to a byte.
-  span.write(job.decisions, lesser(probability, Lanes(1.f - 1.f / kFullShare)) * is_unmasked(frame, nodes.x, nodes.y),
-             if_less(0.f, prior, 1.f, 0.f));
+  span.write(job.decisions, lesser(probability, Lanes(1.f - 1.f / kFullShare)) * unmasked, where(prior, unmasked, 0.f));
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

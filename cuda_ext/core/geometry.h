@@ -16,12 +16,17 @@ ELASTICMVS_INLINE Vec3 cross(Vec3 a, Vec3 b) {
   return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
 
-// From and to a node's bytes.
+// From a node's bytes.
 ELASTICMVS_INLINE float share_of(uint8_t byte) { return float(byte) * (1.f / kFullShare); }
-ELASTICMVS_INLINE uint8_t byte_of(float share) { return uint8_t(clamp(share, 0.f, 1.f) * kFullShare + 0.5f); }
+
+// One per lane.
+struct Planes {
+  Lanes w, slope_x, slope_y;
+};
 
 // The same plane, described from a pixel (dx, dy) away.
-ELASTICMVS_INLINE Plane moved(Plane plane, float dx, float dy) {
+template <class P, class T>
+ELASTICMVS_INLINE P moved(P plane, T dx, T dy) {
   return {plane.w + plane.slope_x * dx + plane.slope_y * dy, plane.slope_x, plane.slope_y};
 }
 
@@ -35,10 +40,14 @@ struct PlaneMean {
   ELASTICMVS_INLINE Plane plane() const { return {total.w / weight, total.slope_x / weight, total.slope_y / weight}; }
 };
 
-ELASTICMVS_INLINE bool is_allowed(Plane plane, const Frame& frame) {
-  const float tilt = square(plane.slope_x * frame.camera.fx) + square(plane.slope_y * frame.camera.fy);
-  return (plane.w >= frame.w_far) & (plane.w <= frame.w_near) & (tilt <= square(kMaxTilt * plane.w));
+// Above 0 if it lies in the depth range and is not too steep. NaN does not.
+template <class T, class P>
+ELASTICMVS_INLINE T allowance(P plane, const Frame& frame) {
+  const T tilt = square(plane.slope_x * frame.camera.fx) + square(plane.slope_y * frame.camera.fy);
+  return lesser(lesser(plane.w - frame.w_far, T(frame.w_near) - plane.w), square(plane.w * kMaxTilt) - tilt);
 }
+
+ELASTICMVS_INLINE bool is_allowed(Plane plane, const Frame& frame) { return allowance<float>(plane, frame) > 0; }
 
 // It reaches depth 1.
 ELASTICMVS_INLINE Vec3 ray_at(const Pinhole& camera, float x, float y) {

@@ -112,7 +112,7 @@ struct Link {
 
 using PerSource = float[kMaxSources];
 
-// Laid out for SIMD across the sources. Entries past `count` repeat the first, with nothing in view.
+// Laid out so that each lane can pick its source. Entries past `count` repeat the first, with nothing in view.
 struct Sources {
   Link<PerSource> link;
   PerSource last_x, last_y;  // of the texels, in pixels

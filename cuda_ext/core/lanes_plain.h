@@ -70,6 +70,15 @@ ELASTICMVS_INLINE Lanes if_less(Lanes a, Lanes b, Lanes yes, Lanes no) {
   ELASTICMVS_LANEWISE(Lanes, ELASTICMVS_OF(a) < ELASTICMVS_OF(b) ? ELASTICMVS_OF(yes) : ELASTICMVS_OF(no));
 }
 
+// Bit k is set if lane k is above 0.
+ELASTICMVS_INLINE uint32_t positive_lanes(Lanes a) {
+  uint32_t bits = 0;
+  for (int k = 0; k < kLanes; ++k) bits |= uint32_t(a.v[k] > 0.f) << k;
+  return bits;
+}
+
+ELASTICMVS_INLINE Lanes pick(const float* sixteen, Words index) { ELASTICMVS_PER_LANE(Lanes, sixteen[index.v[k]]); }
+
 ELASTICMVS_INLINE float sum(Lanes a) {
   float total = a.v[0];
   for (int k = 1; k < kLanes; ++k) total += a.v[k];
@@ -151,9 +160,9 @@ ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, Words b) {
 
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { ELASTICMVS_PER_LANE(Lanes, base[index.v[k]]); }
 
-// Lane k of the four `fields` comes from the four floats at address(k). Lanes from `used` on may repeat others.
+// Lane k of the four `fields` comes from the four floats at address(k).
 template <class Address>
-ELASTICMVS_INLINE void load_records(Address address, Lanes* fields, int /*used*/ = kLanes) {
+ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {
   for (int k = 0; k < kLanes; ++k) {
     const float* record = address(k);
     for (int field = 0; field < 4; ++field) fields[field].v[k] = record[field];

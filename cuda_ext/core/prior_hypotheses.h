@@ -1,7 +1,6 @@
 // The planes that a site of the planar prior may lie on.
 #pragma once
 
-#include "hypotheses.h"
 #include "region.h"
 #include "shared_planes.h"
 
@@ -35,7 +34,8 @@ ELASTICMVS_INLINE PlanePrior prior_of_source(const FitPriorJob& job, int s, floa
     return {};
   const int i = nearest_column(priors, there.x), j = nearest_row(priors, there.y);
   PlanePrior prior = at(priors, i, j);
-  prior.plane = plane_in_reference(sources, s, prior.plane, float(i) * priors.step, float(j) * priors.step, x, y);
+  const auto entry = [&](int r, int c) { return sources.link.there.row[r][c][s]; };
+  prior.plane = plane_in_reference(entry, prior.plane, float(i) * priors.step, float(j) * priors.step, x, y);
   return prior;
 }
 

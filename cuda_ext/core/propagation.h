@@ -27,195 +27,229 @@ constexpr float kPrecisionGain = 0.5f;             // on a node's probability, p
 constexpr float kPlainGrey = 5.f;  // grey levels of standard deviation under which a window may be plain
 constexpr int kFinalists = 2;      // hypotheses that may be evaluated in all sources, beside the node's own
 
-// How much more probable the prior is than the node's own plane. Where both are right, a good match is the more
-// precise and a poor one the less.
-ELASTICMVS_INLINE float prior_advantage(const SweepJob& job, int i, int j) {
-  const Node& node = at(job.nodes, i, j);
-  const float precision = 1.f + kPrecisionGain * (share_of(node.photometric) - kGoodMatch);
-  return at(job.priors, i, j).probability - share_of(node.probability) * precision;
-}
+// The planar prior at the sites.
+struct SitePriors {
+  Planes plane{1.f, 0.f, 0.f};
+  Lanes probability = 0.f;
+  // How much more probable it is than the node's own plane. Where both are right, a good match is the more precise
+  // and a poor one the less.
+  Lanes advantage = 0.f;
+
+  ELASTICMVS_INLINE SitePriors(const SweepJob& job, const Sites& sites, Words cells) {
+    if (!job.priors.data) return;
+    Lanes fields[4];
+    gather_records(job.priors.data, cells, fields);
+    const Lanes precision = mul_add(share_in<0>(sites.nodes.shares) - kGoodMatch, kPrecisionGain, 1.f);
+    plane = {fields[0], fields[1], fields[2]}, probability = fields[3];
+    advantage = probability - share_in<2>(sites.nodes.shares) * precision;
+  }
+};
+
+// The four nodes beside each site. They are of the other colour, and so are at rest.
+struct Adjacent {
+  SpanNodes nodes[4];
+  Lanes is_inside[4];
+
+  ELASTICMVS_INLINE Adjacent(const SweepJob& job, const Sites& sites) {
+    for (int side = 0; side < 4; ++side) {
+      const Offsets other(job.nodes, sites, float(step_to(side, 0)), float(step_to(side, 1)));
+      nodes[side] = SpanNodes(job.nodes, other.i, other.j), is_inside[side] = other.is_inside;
+    }
+  }
+};
 
 // The prior and smoothness terms of the energy.
 struct Regulariser {
-  float w[4], weight[4];
-  float prior_w = 1.f, prior_scale = 0.f, prior_weight = 0.f;
+  Lanes w[4], weight[4], per_w, prior_w, prior_scale, prior_weight;
 
-  ELASTICMVS_INLINE Regulariser(const SweepJob& job, const Site& site) {
-    if (job.priors.data) {
-      const PlanePrior& prior = at(job.priors, site.i, site.j);
-      prior_w = prior.plane.w, prior_scale = 1.f / (job.frame.tolerance * prior_w);
-      prior_weight = kPriorWeight * prior_advantage(job, site.i, site.j);
-    }
-    for (int k = 0; k < 4; ++k) {
-      const int sign = k & 1 ? -1 : 1, di = k & 2 ? 0 : sign, dj = k & 2 ? sign : 0;
-      w[k] = weight[k] = 0;
-      if (!contains(job.nodes, site.i + di, site.j + dj)) continue;
-      const float dx = float(di) * job.nodes.step, dy = float(dj) * job.nodes.step;
-      const Appearance appearance = appearance_at(job.frame, site.x + dx, site.y + dy);
-      float dissimilarity = colour_distance(site.appearance.colour, appearance.colour) * (1.f / kNeighbourColourSigma);
-      if (job.frame.embedding.data)
-        dissimilarity +=
-            embedding_distance(site.appearance.embedding, appearance.embedding) * kNeighbourEmbeddingFalloff;
-      w[k] = moved(at(job.nodes, site.i + di, site.j + dj).plane, -dx, -dy).w;
-      weight[k] = 0.25f * job.matching.smoothness * falloff(dissimilarity);
+  ELASTICMVS_INLINE Regulariser(const SweepJob& job, const Sites& sites, const Adjacent& adjacent,
+                                const SitePriors& priors)
+      : per_w(sites.cells_per_w * 0.5f),
+        prior_w(priors.plane.w),
+        prior_scale(Lanes(1.f / job.frame.tolerance) / prior_w),
+        prior_weight(priors.advantage * kPriorWeight) {
+    for (int side = 0; side < 4; ++side) {
+      const SpanNodes& other = adjacent.nodes[side];
+      const Lanes dissimilarity = sites.appearances.distance(Appearances(job.frame, other.x, other.y),
+                                                             1.f / kNeighbourColourSigma, kNeighbourEmbeddingFalloff);
+      w[side] = other.planes_at(sites.nodes.x, sites.nodes.y).w;
+      weight[side] = adjacent.is_inside[side] * falloff(dissimilarity) * (0.25f * job.matching.smoothness);
     }
   }
 
   // The factor on the cost.
-  template <class T>
-  ELASTICMVS_INLINE T factor(T plane_w, const Site& site) const {
-    T total = lesser(magnitude(plane_w - prior_w) * prior_scale, T(1.f)) * prior_weight + 1.f;
-    for (int k = 0; k < 4; ++k)
-      total = total + lesser(magnitude(plane_w - w[k]) * (0.5f * site.cells_per_w), T(1.f)) * weight[k];
+  ELASTICMVS_INLINE Lanes factor(Lanes plane_w) const {
+    Lanes total = mul_add(lesser(magnitude(plane_w - prior_w) * prior_scale, Lanes(1.f)), prior_weight, 1.f);
+    for (int side = 0; side < 4; ++side)
+      total = mul_add(lesser(magnitude(plane_w - w[side]) * per_w, Lanes(1.f)), weight[side], total);
     return total;
   }
 };
 
-// Challengers are tried in two sources: the best for the node's own plane, and one of the two first. Those that do well
-// there are evaluated in all. `evaluated[0]` holds the node's own, and the winner's place is returned.
-ELASTICMVS_INLINE int choose(ViewCosts* evaluated, const Hypotheses& hypotheses, int first_perturbed,
-                             const Window& window, const SweepJob& job, const Site& site, Random& random) {
-  const Frame& frame = job.frame;
-  const Regulariser regulariser(job, site);
-  const int sources = frame.sources.count;
-  int first_source = 0;
-  for (int s = 1; s < sources; ++s)
-    first_source = evaluated[0].cost[s] < evaluated[0].cost[first_source] ? s : first_source;
-  const int second_source = first_source < 2 ? (1 - first_source) % sources : random.unit() < 0.5f;
-
-  float factors[kHypothesisRoom], hopes[kHypothesisRoom], ranks[kHypothesisRoom];
+ELASTICMVS_INLINE void replace_where(Lanes wins, ViewCosts& best, const ViewCosts& other, int sources) {
+  const auto take = [&](Lanes& own, Lanes theirs) { own = where(wins, theirs, own); };
   ELASTICMVS_ROLLED
-  for (int first = 1; first < hypotheses.count; first += kLanes) {
-    const int count = lesser(kLanes, hypotheses.count - first);
-    Lanes planes[4];
-    load_records([&](int k) { return &hypotheses.planes[first + lesser(k, count - 1)].w; }, planes, count);
-    const Lanes a = costs_in_source(window, frame, job.matching, first_source, planes, count);
-    const Lanes b = costs_in_source(window, frame, job.matching, second_source, planes, count);
-    const Lanes factor = regulariser.factor(planes[0], site) +
-                         if_less(lane_numbers(), float(first_perturbed - first), 0.f, kPerturbationMargin);
-    const Lanes hope = (lesser(a, b) + kCostFloor) * factor;
-    store(factors + first, factor), store(hopes + first, hope);
-    store(ranks + first, mul_add(magnitude(a - b) * 0.3f, factor, hope));
+  for (int s = 0; s < sources; ++s) {
+    Match& own = best.in[s];
+    const Match& theirs = other.in[s];
+    take(own.cost, theirs.cost), take(own.photometric, theirs.photometric), take(own.correlation, theirs.correlation);
+    take(own.drift, theirs.drift), take(own.error, theirs.error);
+    take(own.direction.x, theirs.direction.x), take(own.direction.y, theirs.direction.y);
   }
+  best.plane = where(wins, other.plane, best.plane), take(best.total, other.total);
+}
 
-  int best = 0;
-  float best_energy = (evaluated[0].total + kCostFloor) * regulariser.factor(evaluated[0].plane.w, site);
+// Challengers are tried in two sources: the best for the node's own plane, and one of the two first. Those that do well
+// there are evaluated in all. `best` starts as the node's own.
+ELASTICMVS_INLINE void choose(ViewCosts& best, const Hypotheses& hypotheses, int first_perturbed,
+                              const Windows& windows, const Regulariser& regulariser, const SweepJob& job, Lanes coin) {
+  const Frame& frame = job.frame;
+  const int sources = frame.sources.count;
+  Lanes first_source = 0.f, least = best.in[0].cost;
+  for (int s = 1; s < sources; ++s)
+    first_source = if_less(best.in[s].cost, least, float(s), first_source), least = lesser(best.in[s].cost, least);
+  const Lanes second_source =
+      lesser(if_less(first_source, 2.f, Lanes(1.f) - first_source, coin), Lanes(float(sources - 1)));
+  const Words screens[2] = {truncate(first_source), truncate(second_source)};
+
+  Lanes factors[kHypothesisRoom], hopes[kHypothesisRoom], ranks[kHypothesisRoom], in_first = 0.f;
+  match_each<false>(
+      2 * (hypotheses.count - 1), windows, frame, job.matching,
+      [&](int n) {
+        return Attempt<LaneSources>{
+            {frame.sources, screens[n & 1]}, hypotheses.planes[1 + n / 2], hypotheses.is_held[1 + n / 2]};
+      },
+      [&](int n, const Match& match) {
+        const Lanes cost = lesser(match.cost, Lanes(kMaxViewCost));
+        if (!(n & 1)) return void(in_first = cost);
+        const int k = 1 + n / 2;
+        factors[k] = regulariser.factor(hypotheses.planes[k].w) + (k < first_perturbed ? 0.f : kPerturbationMargin);
+        hopes[k] = where(hypotheses.is_held[k], (lesser(in_first, cost) + kCostFloor) * factors[k], INFINITY);
+        ranks[k] = mul_add(magnitude(in_first - cost) * 0.3f, factors[k], hopes[k]);
+      });
+
+  Lanes best_energy = (best.total + kCostFloor) * regulariser.factor(best.plane.w);
   ELASTICMVS_ROLLED
   for (int finalist = 0; finalist < kFinalists; ++finalist) {
-    int next = 0;
-    ranks[0] = INFINITY;
-    for (int k = 1; k < hypotheses.count; ++k) next = (hopes[k] < best_energy) & (ranks[k] < ranks[next]) ? k : next;
-    if (!next) break;
-    evaluate_hypothesis(evaluated[1 - best], window, frame, job.matching, hypotheses.planes[next]);
-    const float energy = (evaluated[1 - best].total + kCostFloor) * factors[next];
-    if (energy < best_energy) best = 1 - best, best_energy = energy;
-    hopes[next] = INFINITY;
+    Lanes next = 0.f, rank = INFINITY, factor = 1.f;
+    Planes plane = best.plane;
+    for (int k = 1; k < hypotheses.count; ++k) {
+      const Lanes leads = if_less(hopes[k], best_energy, is_less(ranks[k], rank), 0.f);
+      next = where(leads, float(k), next), rank = where(leads, ranks[k], rank);
+      factor = where(leads, factors[k], factor), plane = where(leads, hypotheses.planes[k], plane);
+    }
+    if (!positive_lanes(next)) break;
+    ViewCosts challenger;
+    evaluate_hypothesis(challenger, windows, frame, job.matching, plane, next);
+    const Lanes energy = where(next, (challenger.total + kCostFloor) * factor, INFINITY);
+    replace_where(is_less(energy, best_energy), best, challenger, sources);
+    best_energy = lesser(energy, best_energy);
+    for (int k = 1; k < hypotheses.count; ++k) hopes[k] = if_less(magnitude(next - float(k)), 0.5f, INFINITY, hopes[k]);
   }
-  return best;
 }
 
-// c = c_pho c_geo c_smo of a node's new plane. The adjacent nodes are of the other colour, and so are at rest.
-ELASTICMVS_INLINE float confidence_of(const SweepJob& job, const Site& site, const ViewCosts& views,
-                                      float photometric) {
+// c_geo c_smo of the nodes' new planes.
+ELASTICMVS_INLINE Lanes consistency_of(const SweepJob& job, SpanNodes nodes, const Adjacent& adjacent,
+                                       const ViewCosts& views) {
   const Frame& frame = job.frame;
-  const Vec3 normal = normal_of(views.plane, frame.camera, site.x, site.y);
-  const auto cosine_to = [&](int di, int dj) {
-    const int i = clamp(site.i + di, 0, job.nodes.width - 1), j = clamp(site.j + dj, 0, job.nodes.height - 1);
-    return dot(normal, normal_of(at(job.nodes, i, j).plane, frame.camera, float(i) * job.nodes.step,
-                                 float(j) * job.nodes.step));
-  };
-  const Smallest<2> errors(kUnseenError, views.error, frame.sources.count);
-  const float sigma = job.matching.reprojection_sigma * frame.texels.step;
-  return photometric * geometric_confidence(frame.sources, errors.values[0], errors.values[1], sigma) *
-         smoothness_confidence<float>(cosine_to, job.matching.normal_sigma);
+  LeastTwo errors(kUnseenError);
+  for (int s = 0; s < frame.sources.count; ++s) errors.add(views.in[s].error);
+  nodes.w = views.plane.w, nodes.slope_x = views.plane.slope_x, nodes.slope_y = views.plane.slope_y;
+  const auto beside = [&](int side) { return adjacent.nodes[side]; };
+  return geometric_confidence(frame.sources, errors, job.matching.reprojection_sigma * frame.texels.step) *
+         smoothness_confidence(SpanNormals(nodes, frame.camera), beside, frame.camera, job.matching.normal_sigma);
 }
 
-// A node that takes an adjacent node's plane takes its probability too.
-ELASTICMVS_INLINE const Node& holder_of(const SweepJob& job, const Site& site, Plane plane) {
-  const Node* holder = &at(job.nodes, site.i, site.j);
-  float least = fabsf(holder->plane.w - plane.w);
-  for (int k = 0; k < 4 && least > 0; ++k) {
-    const int sign = k & 1 ? -1 : 1, i = site.i + (k & 2 ? 0 : sign), j = site.j + (k & 2 ? sign : 0);
-    if (!contains(job.nodes, i, j)) continue;
-    const float gap = fabsf(at(job.nodes, i, j).plane.w - plane.w);
-    if (gap < least) least = gap, holder = &at(job.nodes, i, j);
+// The shares of the node whose w is nearest: one that takes an adjacent node's plane takes its probability too.
+ELASTICMVS_INLINE Lanes shares_of_holder(const SpanNodes& own, const Adjacent& adjacent, Lanes w) {
+  Lanes least = magnitude(own.w - w), shares = own.shares;
+  for (const SpanNodes& other : adjacent.nodes) {
+    const Lanes gap = magnitude(other.w - w);
+    shares = if_less(gap, least, other.shares, shares), least = lesser(gap, least);
   }
-  return *holder;
-}
-
-// At full size, a window that is faint and has not matched spreads over the pixel's part. A coarser one is wide
-// already.
-ELASTICMVS_INLINE bool is_plain(const SweepJob& job, const Node& node, const Window& window) {
-  return job.frame.embedding.data && job.frame.texels.step == 1.f && !job.edges_only &&
-         share_of(node.photometric) < kPoorMatch && window.variance < square(kPlainGrey * kTexelsPerGrey);
-}
-
-// With a prior, only the nodes that it has an advantage over take part. Without, those that rest on one stay.
-ELASTICMVS_INLINE bool is_settled(const SweepJob& job, int i, int j) {
-  const Node& node = at(job.nodes, i, j);
-  return job.priors.data ? prior_advantage(job, i, j) <= 0 : node.prior > 0;
+  return shares;
 }
 
 // Where the colour does not change, a pixel's window is that of the nodes beside it, and can add nothing.
-ELASTICMVS_INLINE float contrast_around(const Frame& frame, float x, float y) {
-  const float reach = 2.f * frame.colours.step;
-  const auto across = [&](float dx, float dy) {
-    return colour_distance(nearest(frame.colours, x - dx, y - dy), nearest(frame.colours, x + dx, y + dy));
+ELASTICMVS_INLINE Lanes contrast_around(const Map<const Colour>& colours, const SpanNodes& nodes) {
+  const auto colour = [&](float dx, float dy) {
+    return gather_words(colours.data, nearest_cells(colours, nodes.x + dx, nodes.y + dy));
   };
-  return greater(across(reach, 0.f), across(0.f, reach));
+  const float reach = 2.f * colours.step;
+  return greater(sum_of_byte_gaps(colour(-reach, 0.f), colour(reach, 0.f)),
+                 sum_of_byte_gaps(colour(0.f, -reach), colour(0.f, reach)));
 }
 
-ELASTICMVS_FUNCTION void run(const SweepJob& job, int half_i, int j) {
-  const int i = 2 * half_i + ((j + job.parity) & 1);
-  if (i >= job.nodes.width) return;
+ELASTICMVS_INLINE void update(const SweepJob& job, const Sites& sites, Words cells, const SitePriors& priors,
+                              Lanes wanted) {
   const Frame& frame = job.frame;
   const Matching& matching = job.matching;
-  const float x = float(i) * job.nodes.step, y = float(j) * job.nodes.step;
-  Node& node = at(job.nodes, i, j);
-  const bool masked = is_masked(nearest(frame.colours, x, y));
-  if (masked) node = {node.plane};
-  if (masked || is_settled(job, i, j)) {
-    if (job.measurements.data) at(job.measurements, i, j) = {x, y, node.plane.w, 0.f};
-    return;
+  const SpanNodes& own = sites.nodes;
+  const Lanes searching = if_less(job.sure_from, share_in<0>(own.shares), 0.f, wanted);
+  LaneRandom random(job.seed, sites.i, int(lane(sites.j, 0)));
+  const Lanes coin = random.below(2);
+  Hypotheses hypotheses(sites);
+  if (job.priors.data) hypotheses.add(priors.plane, wanted, sites, frame);
+  propagate(hypotheses, job, sites, wanted, searching, random);
+  if (job.edges_only) wanted = hypotheses.has_any;
+  if (!positive_lanes(wanted)) return;
+
+  Windows windows(frame, matching, own);
+  windows.take(frame, matching.colour_sigma, wanted);
+  // At full size, a window that is faint and has not matched spreads over the pixel's part. A coarser one is wide.
+  if (frame.embedding.data && frame.texels.step == 1.f && !job.edges_only) {
+    const Lanes is_faint = if_less(windows.variance, square(kPlainGrey * kTexelsPerGrey), wanted, 0.f);
+    windows.take(frame, matching.colour_sigma, if_less(share_in<0>(own.shares), kPoorMatch, is_faint, 0.f),
+                 kPartDilation);
   }
-  if (job.edges_only && contrast_around(frame, x, y) < kEdgeContrast) return;
-  const Site site{i,
-                  j,
-                  x,
-                  y,
-                  typical_parallax(frame, x, y, node.plane.w) * frame.texels.per_step,
-                  3.f * frame.texels.step,
-                  appearance_at(frame, x, y),
-                  share_of(node.photometric) > job.sure_from};
-  Random random(job.seed, i, j);
-
-  Hypotheses hypotheses;
-  hypotheses.planes[0] = node.plane, hypotheses.count = 1;
-  propagate(hypotheses, job, site, random);
-  if (job.edges_only && hypotheses.count == 1) return;
-
-  Window window;
-  reference_window(window, frame, matching, x, y, node.plane.w);
-  if (is_plain(job, node, window)) reference_window(window, frame, matching, x, y, node.plane.w, kPartDilation);
-  ViewCosts evaluated[2];
-  evaluate_hypothesis(evaluated[0], window, frame, matching, node.plane);
+  ViewCosts best;
+  evaluate_hypothesis(best, windows, frame, matching, own.planes(), wanted);
   const int first_perturbed = hypotheses.count;
-  for (int k = 0; k < matching.perturbed && !site.confident && evaluated[0].total >= kConvergedCost; ++k)
-    hypotheses.add(perturb(node.plane, k, job, random), site, job);
-  const int best = hypotheses.count > 1 ? choose(evaluated, hypotheses, first_perturbed, window, job, site, random) : 0;
-  const Measurement measured = measure(evaluated[best], window, frame, kMaxStep / site.cells_per_w);
-  const Plane chosen = evaluated[best].plane;
-  const float photometric =
-      photometric_confidence(evaluated[best], window, frame, measured.information, site.cells_per_w);
-  Node updated = node.probability && !job.priors.data ? holder_of(job, site, chosen) : node;
-  if (job.priors.data && fabsf(chosen.w / at(job.priors, i, j).plane.w - 1.f) < frame.tolerance) {
-    if (fabsf(node.plane.w - chosen.w) > frame.tolerance * chosen.w) updated.probability = 1;
-    updated.prior = byte_of(at(job.priors, i, j).probability);
+  const Lanes perturbs = if_less(best.total, kConvergedCost, 0.f, searching * wanted);
+  ELASTICMVS_ROLLED
+  for (int k = 0; k < matching.perturbed && positive_lanes(perturbs); ++k)
+    hypotheses.add(perturb(own.planes(), k, job, random), perturbs, sites, frame);
+  const Adjacent adjacent(job, sites);
+  if (hypotheses.count > 1)
+    choose(best, hypotheses, first_perturbed, windows, Regulariser(job, sites, adjacent, priors), job, coin);
+
+  const Measurements measured = measure(best, windows, frame, Lanes(kMaxStep) / sites.cells_per_w);
+  const Lanes photometric = photometric_confidence(best, windows, frame, measured.information, sites.cells_per_w);
+  const Lanes w = best.plane.w;
+  const Lanes shares =
+      job.priors.data ? own.shares : where(share_in<2>(own.shares), shares_of_holder(own, adjacent, w), own.shares);
+  const Lanes confidence =
+      job.edges_only ? share_in<1>(shares) : photometric * consistency_of(job, own, adjacent, best);
+  Lanes probability = share_in<2>(shares), prior = share_in<3>(shares);
+  if (job.priors.data) {
+    const Lanes on_prior = is_less(magnitude(w / priors.plane.w - 1.f), frame.tolerance);
+    probability = where(on_prior * is_less(w * frame.tolerance, magnitude(own.w - w)), 1.f / kFullShare, probability);
+    prior = where(on_prior, priors.probability, prior);
   }
-  updated.plane = chosen, updated.photometric = byte_of(photometric);
-  if (!job.edges_only) updated.confidence = byte_of(confidence_of(job, site, evaluated[best], photometric));
-  node = updated;
-  if (job.measurements.data) at(job.measurements, i, j) = measured;
+  scatter(job.nodes, cells, positive_lanes(wanted),
+          {w, best.plane.slope_x, best.plane.slope_y, packed_shares(photometric, confidence, probability, prior)});
+  if (job.measurements.data)
+    scatter(job.measurements, cells, positive_lanes(wanted),
+            {measured.x, measured.y, measured.w, measured.information});
+}
+
+ELASTICMVS_FUNCTION void run(const SweepJob& job, int span_index, int j) {
+  const int parity = (j + job.parity) & 1, count = (job.nodes.width + 1 - parity) / 2;
+  if (span_index * kLanes >= count) return;
+  const Span span(span_index, j, count);
+  const Sites sites(job, mul_add(span.x, 2.f, float(parity)), j);
+  const SpanNodes& own = sites.nodes;
+  const Words cells = cell_index(truncate(sites.i), truncate(sites.j), job.nodes.width);
+  const SitePriors priors(job, sites, cells);
+  const Lanes unmasked = is_less(0.f, bit_field<24, 8>(sites.appearances.colour)), inside = span.is_inside();
+  // With a prior, only the nodes that it has an advantage over take part. Without, those that rest on one stay.
+  Lanes wanted =
+      inside * unmasked * (job.priors.data ? is_less(0.f, priors.advantage) : where(share_in<3>(own.shares), 0.f, 1.f));
+  scatter(job.nodes, cells, positive_lanes(inside - unmasked), {own.w, own.slope_x, own.slope_y, 0.f});
+  if (job.measurements.data)
+    scatter(job.measurements, cells, positive_lanes(inside - wanted), {own.x, own.y, own.w, 0.f});
+  if (job.edges_only) wanted = if_less(contrast_around(job.frame.colours, own), kEdgeContrast, 0.f, wanted);
+  if (positive_lanes(wanted)) update(job, sites, cells, priors, wanted);
 }
 
 }  // namespace elasticmvs::ELASTICMVS_TARGET

@@ -1,5 +1,4 @@
-// Projection into the source views and geometric consistency. The lanes hold either the sources of one point,
-// or points in one source.
+// Projection into the source views and geometric consistency.
 #pragma once
 
 #include "geometry.h"
@@ -11,18 +10,18 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 // `scale` times its size in the reference.
 ELASTICMVS_INLINE Lanes resolution_ratio(Lanes scale) { return clamp<Lanes>(square(scale), kMinResolutionRatio, 1.f); }
 
-// The sources from `first` on, one per lane.
-struct EachSource {
+// A source of its own in each lane.
+struct LaneSources {
   const Sources& sources;
-  int first;
+  Words index;
 
-  ELASTICMVS_INLINE Lanes of(const PerSource& values) const { return load(values + first); }
+  ELASTICMVS_INLINE int in_lane(int k) const { return reinterpret_cast<const int32_t*>(&index)[k]; }
+  ELASTICMVS_INLINE Lanes of(const PerSource& values) const { return pick(values, index); }
   ELASTICMVS_INLINE void read_nodes(Words i, Words j, Lanes* fields) const {
     int32_t column[kLanes], row[kLanes];
     store(column, i), store(row, j);
     keep_in_memory(column), keep_in_memory(row);
-    load_records([&](int k) { return &at(sources.nodes[first + k], column[k], row[k]).plane.w; }, fields,
-                 sources.count - first);
+    load_records([&](int k) { return &at(sources.nodes[in_lane(k)], column[k], row[k]).plane.w; }, fields);
   }
 };
 
@@ -31,6 +30,7 @@ struct OneSource {
   const Sources& sources;
   int index;
 
+  ELASTICMVS_INLINE int in_lane(int) const { return index; }
   ELASTICMVS_INLINE Lanes of(const PerSource& values) const { return values[index]; }
   ELASTICMVS_INLINE void read_nodes(Words i, Words j, Lanes* fields) const {
     gather_records(sources.nodes[index].data, cell_index(i, j, sources.nodes[index].width), fields);
@@ -48,7 +48,6 @@ ELASTICMVS_INLINE Link<Lanes> link_of(const Source& source) {
   return link;
 }
 
-// 1 or 0; always 0 in the lanes past the last source.
 template <class Source>
 ELASTICMVS_INLINE Lanes is_in_view(const Source& source, ImagePoint<Lanes> point) {
   const Sources& sources = source.sources;
@@ -59,8 +58,8 @@ ELASTICMVS_INLINE Lanes is_in_view(const Source& source, ImagePoint<Lanes> point
 
 // A source's node nearest to a point.
 struct SourceNodes {
-  Lanes w;       // of its plane at the point
-  Lanes shares;  // its four bytes, as they lie in memory
+  Lanes w, slope_x, slope_y;  // of its plane at the point
+  Lanes shares;               // its four bytes, as they lie in memory
 };
 
 template <class Source>
@@ -72,17 +71,19 @@ ELASTICMVS_INLINE SourceNodes nodes_at(const Source& source, ImagePoint<Lanes> t
   Lanes fields[4];
   source.read_nodes(i, j, fields);
   return {fields[0] + fields[1] * (there.x - to_float(i) * step) + fields[2] * (there.y - to_float(j) * step),
-          fields[3]};
+          fields[1], fields[2], fields[3]};
 }
 
-// A plane that source s holds at its pixel (their_x, their_y), as the reference would hold it at (x, y).
-ELASTICMVS_INLINE Plane plane_in_reference(const Sources& sources, int s, Plane plane, float their_x, float their_y,
-                                           float x, float y) {
-  const auto& row = sources.link.there.row;
-  const Vec3 terms{plane.slope_x, plane.slope_y, moved(plane, -their_x, -their_y).w};
-  const auto column = [&](int c) { return dot(terms, {row[0][c][s], row[1][c][s], row[2][c][s]}); };
-  const float stretch = 1.f / (1.f - column(3));
-  return moved({column(2) * stretch, column(0) * stretch, column(1) * stretch}, x, y);
+// A plane that a source holds at its pixel (their_x, their_y), as the reference would hold it at (x, y). `entry` gives
+// a row and column of the transfer to that source.
+template <class P, class T, class Entry>
+ELASTICMVS_INLINE P plane_in_reference(Entry entry, P plane, T their_x, T their_y, T x, T y) {
+  const T offset = plane.w - plane.slope_x * their_x - plane.slope_y * their_y;
+  const auto column = [&](int c) {
+    return plane.slope_x * entry(0, c) + plane.slope_y * entry(1, c) + offset * entry(2, c);
+  };
+  const T stretch = T(1.f) / (T(1.f) - column(3));
+  return moved(P{column(2) * stretch, column(0) * stretch, column(1) * stretch}, x, y);
 }
 
 // Forward-backward reprojection error: from `here` to `there`, onto the source's own plane, and back. It is in pixels
@@ -103,8 +104,9 @@ ELASTICMVS_INLINE T scale_spread(const Frame& frame, T w) {
 }
 
 // s^2 / (s^2 + kHalfSpread^2) for s = scale_spread: near 0 for sideways baselines, and near 1 under forward motion.
-ELASTICMVS_INLINE float scale_mismatch(const Frame& frame, float w) {
-  const float spread = square(scale_spread(frame, w));
+template <class T>
+ELASTICMVS_INLINE T scale_mismatch(const Frame& frame, T w) {
+  const T spread = square(scale_spread(frame, w));
   return spread / (spread + square(kHalfSpread));
 }
 

@@ -1,6 +1,7 @@
-// Jobs with no branch per pixel take kLanes adjacent cells of a row in one call.
+// Most jobs take kLanes cells of a row in one call. A condition is then a Lanes of 1 or 0.
 #pragma once
 
+#include "geometry.h"
 #include "plane_fit.h"
 
 namespace elasticmvs::ELASTICMVS_TARGET {
@@ -15,6 +16,43 @@ ELASTICMVS_INLINE Lanes lane_numbers() {
 #endif
 }
 
+ELASTICMVS_INLINE float lane(const Lanes& lanes, int k) { return reinterpret_cast<const float*>(&lanes)[k]; }
+
+ELASTICMVS_INLINE Lanes is_less(Lanes a, Lanes b) { return if_less(a, b, 1.f, 0.f); }
+ELASTICMVS_INLINE Lanes where(Lanes condition, Lanes yes, Lanes no) { return if_less(0.f, condition, yes, no); }
+ELASTICMVS_INLINE Planes where(Lanes condition, const Planes& yes, const Planes& no) {
+  return {where(condition, yes.w, no.w), where(condition, yes.slope_x, no.slope_x),
+          where(condition, yes.slope_y, no.slope_y)};
+}
+
+// Calls `visit` with the place of each bit that is set.
+template <class Visit>
+ELASTICMVS_INLINE void for_each_lane(uint32_t lanes, Visit visit) {
+#if defined(__GNUC__) && !defined(__CUDACC__)
+  for (; lanes; lanes &= lanes - 1) visit(__builtin_ctz(lanes));
+#else
+  for (int k = 0; k < kLanes; ++k)
+    if (lanes >> k & 1) visit(k);
+#endif
+}
+
+// Of positive values, to five digits: the series of 2 atanh((m - 1) / (m + 1)) for the mantissa m.
+ELASTICMVS_INLINE Lanes logarithm(Lanes values) {
+  const Lanes fraction = bit_field<0, 23>(bits_of(values)), z = fraction / (fraction + float(1 << 24)), zz = z * z;
+  const Lanes series = mul_add(mul_add(mul_add(zz, 2.f / 7, 2.f / 5), zz, 2.f / 3), zz, 2.f);
+  return mul_add(bit_field<23, 8>(bits_of(values)) - 127.f, 0.6931472f, z * series);
+}
+
+// The two least of the values that it is given, under a ceiling.
+struct LeastTwo {
+  Lanes least, second;
+  ELASTICMVS_INLINE explicit LeastTwo(float ceiling) : least(ceiling), second(ceiling) {}
+  ELASTICMVS_INLINE void add(Lanes value) {
+    second = lesser(greater(value, least), second), least = lesser(value, least);
+  }
+  ELASTICMVS_INLINE Lanes mean(int count) const { return count > 1 ? (least + second) * 0.5f : least; }
+};
+
 // Lanes past the row's end repeat its last cell.
 struct Span {
   int first, row, count;
@@ -27,6 +65,8 @@ struct Span {
         count(lesser(kLanes, width - first)),
         x(lesser(lane_numbers() + float(first), Lanes(float(width - 1)))),
         cell(cell_index(truncate(x), truncate(Lanes(float(j))), width)) {}
+
+  ELASTICMVS_INLINE Lanes is_inside() const { return is_less(lane_numbers(), float(count)); }
 
   // Each record takes one float from each of the `fields`.
   template <class Record, class... Fields>
@@ -43,12 +83,34 @@ struct Span {
   }
 };
 
-// The nodes of a span, or those (di, dj) from them, with their pixels.
+// Writes one record of four floats for each of the `lanes`.
+template <class Record>
+ELASTICMVS_INLINE void scatter(const Map<Record>& map, Words cells, uint32_t lanes, const Lanes (&fields)[4]) {
+  static_assert(sizeof(Record) == 4 * sizeof(float));
+  int32_t places[kLanes];
+  store(places, cells);
+  for_each_lane(lanes, [&](int k) {
+    for (int n = 0; n < 4; ++n) reinterpret_cast<float*>(map.data + places[k])[n] = lane(fields[n], k);
+  });
+}
+
+// One node per lane, with its pixel.
 struct SpanNodes {
   Lanes x, y, w, slope_x, slope_y;
   Lanes shares;  // their four bytes, as they lie in memory
 
-  ELASTICMVS_INLINE SpanNodes(const Map<const Node>& nodes, const Span& span, int di = 0, int dj = 0) {
+  SpanNodes() = default;
+
+  ELASTICMVS_INLINE SpanNodes(const Map<Node>& nodes, Lanes columns, Lanes rows) {
+    Lanes fields[4];
+    gather_records(nodes.data, cell_index(truncate(columns), truncate(rows), nodes.width), fields);
+    x = columns * nodes.step, y = rows * nodes.step;
+    w = fields[0], slope_x = fields[1], slope_y = fields[2], shares = fields[3];
+  }
+
+  // Those of a span, or those (di, dj) from them.
+  template <class AnyNode>
+  ELASTICMVS_INLINE SpanNodes(const Map<AnyNode>& nodes, const Span& span, int di = 0, int dj = 0) {
     const int first = span.first + di, row = clamp(span.row + dj, 0, nodes.height - 1);
     const Lanes columns = clamp<Lanes>(span.x + float(di), 0.f, float(nodes.width - 1));
     const Node* line = &at(nodes, 0, row);
@@ -59,6 +121,11 @@ struct SpanNodes {
       gather_records(line, truncate(columns), fields);
     x = columns * nodes.step, y = float(row) * nodes.step;
     w = fields[0], slope_x = fields[1], slope_y = fields[2], shares = fields[3];
+  }
+
+  ELASTICMVS_INLINE Planes planes() const { return {w, slope_x, slope_y}; }
+  ELASTICMVS_INLINE Planes planes_at(Lanes other_x, Lanes other_y) const {
+    return moved(planes(), other_x - x, other_y - y);
   }
 };
 

@@ -24,26 +24,28 @@ ELASTICMVS_INLINE Symmetric inverse(Symmetric m, float added) {
   return {(m.yy + added) * scale, -m.xy * scale, (m.xx + added) * scale};
 }
 
-ELASTICMVS_INLINE void shift_window(Homographies& homographies, int s, Offset by) {
-  for (int r = 0; r < 3; ++r) homographies[r][2][s] += homographies[r][0][s] * by.x + homographies[r][1][s] * by.y;
+ELASTICMVS_INLINE void shift_window(Homographies& homographies, int k, Offset by) {
+  for (int r = 0; r < 3; ++r) homographies[r][2][k] += homographies[r][0][k] * by.x + homographies[r][1][k] * by.y;
 }
 
-// Slides one source's window by Gauss-Newton steps, adds them to `offset`, and returns 1 - NCC before the last.
-ELASTICMVS_INLINE float align_window(Homographies& homographies, Offset& offset, const Window& window,
-                                     const Map<const Texel>& image, int s) {
-  const Symmetric structure{window.structure[0], window.structure[1], window.structure[2]};
+// Slides the window of lane k by Gauss-Newton steps, adds them to `offset`, and returns 1 - NCC before the last.
+ELASTICMVS_INLINE float align_window(Homographies& homographies, Offset& offset, const Windows& windows,
+                                     const Map<const Texel>& image, int k) {
+  const Symmetric structure{lane(windows.structure[0], k), lane(windows.structure[1], k),
+                            lane(windows.structure[2], k)};
   const Symmetric solver = inverse(structure, kTrackDamping * (structure.xx + structure.yy) + 1e-6f);
-  const float own = window.variance + window.noise;
+  const float own = lane(windows.variance, k) + windows.noise;
   float mismatch = kUnseenCost;
   for (int step = 0; step < kTrackSteps; ++step) {
     Taps taps;
-    const Moments along_x = sample_window(window, image, homographies, s, {1.f, 0.f}, taps, false);
-    const Moments along_y = sample_window(window, image, homographies, s, {0.f, 1.f}, taps, kTapBatch == kSamples);
-    const float scale = 1.f / sqrtf((greater(along_x.mean_square - square(along_x.mean), 0.f) + window.noise) * own);
+    const Moments along_x = sample_window(windows.each[k], image, homographies, k, {1.f, 0.f}, taps, false);
+    const Moments along_y =
+        sample_window(windows.each[k], image, homographies, k, {0.f, 1.f}, taps, kTapBatch == kSamples);
+    const float scale = 1.f / sqrtf((greater(along_x.mean_square - square(along_x.mean), 0.f) + windows.noise) * own);
     const float x = along_x.drift * scale * own, y = along_y.drift * scale * own;
     const float dx = clamp(solver.xx * x + solver.xy * y, -image.step, image.step);
     const float dy = clamp(solver.xy * x + solver.yy * y, -image.step, image.step);
-    shift_window(homographies, s, {-dx, -dy});
+    shift_window(homographies, k, {-dx, -dy});
     offset.x -= dx, offset.y -= dy;
     mismatch = 1.f - along_x.covariance * scale;
     if (square(dx) + square(dy) < square(kTrackSettled * image.step)) break;
@@ -52,19 +54,20 @@ ELASTICMVS_INLINE float align_window(Homographies& homographies, Offset& offset,
 }
 
 // Where the window's texture lies in a source, and the information on that position.
-ELASTICMVS_INLINE Observation observation_of(const Homographies& homographies, const Window& window, int s,
+ELASTICMVS_INLINE Observation observation_of(const Homographies& homographies, const Windows& windows, int k,
                                              float mismatch, float cell) {
   float at[3];
   for (int r = 0; r < 3; ++r)
-    at[r] =
-        homographies[r][0][s] * window.texture_dx + homographies[r][1][s] * window.texture_dy + homographies[r][2][s];
+    at[r] = homographies[r][0][k] * lane(windows.texture_dx, k) + homographies[r][1][k] * lane(windows.texture_dy, k) +
+            homographies[r][2][k];
   const float u = at[0] / at[2], v = at[1] / at[2], scale = cell / at[2];
-  const float a = (homographies[0][0][s] - u * homographies[2][0][s]) * scale,
-              b = (homographies[0][1][s] - u * homographies[2][1][s]) * scale;
-  const float c = (homographies[1][0][s] - v * homographies[2][0][s]) * scale,
-              d = (homographies[1][1][s] - v * homographies[2][1][s]) * scale;
-  const float trust = kTrackSamples / (2.f * greater(mismatch, 0.f) * window.variance + window.noise);
-  const Symmetric own = inverse({window.structure[0] * trust, window.structure[1] * trust, window.structure[2] * trust},
+  const float a = (homographies[0][0][k] - u * homographies[2][0][k]) * scale,
+              b = (homographies[0][1][k] - u * homographies[2][1][k]) * scale;
+  const float c = (homographies[1][0][k] - v * homographies[2][0][k]) * scale,
+              d = (homographies[1][1][k] - v * homographies[2][1][k]) * scale;
+  const float trust = kTrackSamples / (2.f * greater(mismatch, 0.f) * lane(windows.variance, k) + windows.noise);
+  const Symmetric own = inverse({lane(windows.structure[0], k) * trust, lane(windows.structure[1], k) * trust,
+                                 lane(windows.structure[2], k) * trust},
                                 1e-3f / square(cell));
   // That covariance, carried into the source's pixels.
   const Symmetric there{a * a * own.xx + 2.f * a * b * own.xy + b * b * own.yy,
@@ -74,31 +77,33 @@ ELASTICMVS_INLINE Observation observation_of(const Homographies& homographies, c
   return {u * cell, v * cell, information.xx, information.xy, information.yy};
 }
 
-ELASTICMVS_FUNCTION void run(const TrackJob& job, int i, int j) {
+ELASTICMVS_FUNCTION void run(const TrackJob& job, int span_index, int j) {
   const Frame& frame = job.frame;
-  const int count = frame.sources.count;
-  const size_t first = size_t(j * job.points.width + i) * count;
-  for (int s = 0; s < count; ++s) job.observations[first + s] = {};
-  at(job.points, i, j) = {};
-  const Keypoint& keypoint = at(job.keypoints, i, j);
-  if (!(keypoint.plane.w > 0)) return;
-
-  Window window;
-  ViewCosts views;
-  alignas(64) Homographies homographies;
-  reference_window(window, frame, job.matching, keypoint.x, keypoint.y, keypoint.plane.w);
-  views.plane = keypoint.plane;
-  prepare_homographies(views, homographies, window, frame, job.matching);
-  at(job.points, i, j) = {window.x + window.texture_dx, window.y + window.texture_dy,
-                          moved(views.plane, window.texture_dx, window.texture_dy).w};
-  for (int s = 0; s < count; ++s) {
-    if (views.cost[s] == kUnseenCost) continue;
-    Offset offset = job.offsets[first + s];
-    shift_window(homographies, s, offset);
-    const float mismatch = align_window(homographies, offset, window, frame.sources.texels[s], s);
-    if (mismatch < kMaxCarryCost) job.offsets[first + s] = offset;
-    if (mismatch < kMaxTrackCost)
-      job.observations[first + s] = observation_of(homographies, window, s, mismatch, frame.texels.step);
+  const Span span(span_index, j, job.points.width);
+  const auto field = [&](int n) { return gather(&at(job.keypoints, 0, j).x + n, truncate(span.x * 5.f)); };
+  SpanNodes keypoints;
+  keypoints.x = field(0), keypoints.y = field(1), keypoints.w = field(2), keypoints.slope_x = field(3),
+  keypoints.slope_y = field(4);
+  const Lanes wanted = where(keypoints.w, span.is_inside(), 0.f);
+  Windows windows(frame, job.matching, keypoints);
+  windows.take(frame, job.matching.colour_sigma, wanted);
+  span.write(job.points, where(wanted, windows.x + windows.texture_dx, 0.f),
+             where(wanted, windows.y + windows.texture_dy, 0.f),
+             where(wanted, moved(keypoints.planes(), windows.texture_dx, windows.texture_dy).w, 0.f));
+  for (int s = 0; s < frame.sources.count; ++s) {
+    const auto place = [&](int k) { return size_t(j * job.points.width + span.first + k) * frame.sources.count + s; };
+    for (int k = 0; k < span.count; ++k) job.observations[place(k)] = {};
+    alignas(64) Homographies homographies;
+    const Lanes cost =
+        project(homographies, OneSource{frame.sources, s}, windows, frame, job.matching, keypoints.planes()).cost;
+    for_each_lane(positive_lanes(if_less(cost, kUnseenCost, wanted, 0.f)), [&](int k) {
+      Offset offset = job.offsets[place(k)];
+      shift_window(homographies, k, offset);
+      const float mismatch = align_window(homographies, offset, windows, frame.sources.texels[s], k);
+      if (mismatch < kMaxCarryCost) job.offsets[place(k)] = offset;
+      if (mismatch < kMaxTrackCost)
+        job.observations[place(k)] = observation_of(homographies, windows, k, mismatch, frame.texels.step);
+    });
   }
 }
 

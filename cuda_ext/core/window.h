@@ -50,36 +50,47 @@ ELASTICMVS_INLINE PatternSamples samples_around(const Frame& frame, const Map<T>
           (to_float(column) - float(i)) * nodes.step, (to_float(row) - float(j)) * nodes.step};
 }
 
-// The reference's side of the NCC, computed once per node. Grey values are in texel units.
+// What a window holds in all. Grey values are in texel units.
+struct Texture {
+  Lanes variance;
+  Lanes structure[3];            // the structure tensor: xx, xy and yy
+  Lanes texture_dx, texture_dy;  // the centroid of the gradients' energy
+  Lanes off_centre;              // squared steps of the pattern to that
+  Lanes ramp;  // the share of the variance that a linear ramp explains; it matches itself at any depth
+};
+
+// The reference's side of the NCC, computed once per node.
 struct alignas(64) Window {
   float dx[kSamples], dy[kSamples];  // pixels from the centre
   float weight[kSamples];            // sums to 1
   float grey[kSamples];              // less its mean, times the weight
   // Per pixel, times the weight, less the part that a change of gain or offset would explain.
   float gradient_x[kSamples], gradient_y[kSamples];
-  float x, y, mean, variance, noise, scale_mismatch, dilation;
-  float structure[3];            // the structure tensor: xx, xy and yy
-  float texture_dx, texture_dy;  // the centroid of the gradients' energy
+  float mean;
 };
 
-ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, const Matching& matching, float x,
-                                          float y, float w, float dilation = 1.f) {
+// The first step of a window: its samples, with their colour differences in place of the weights. Gives the sum that
+// gives their harmonic mean, and their mean embedding distance.
+ELASTICMVS_INLINE void read_samples(Window& window, float* exponents, float* totals, const Frame& frame,
+                                    float colour_sigma, float x, float y, float dilation) {
   const Map<const Texel>& image = frame.texels;
   const float column = float(nearest_column(image, x)), row = float(nearest_row(image, y));
   const float last_column = float(image.width - 1), last_row = float(image.height - 1);
   const Appearance centre = appearance_at(frame, x, y);
-  const float colour_sigma = matching.colour_sigma;
-  alignas(64) float exponents[kSamples];
   Lanes closeness = 0.f, mixed = 0.f;
   ELASTICMVS_ROLLED
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes u = clamp<Lanes>(mul_add(pattern(0, k), dilation, column), 0.f, last_column);
     const Lanes v = clamp<Lanes>(mul_add(pattern(1, k), dilation, row), 0.f, last_row);
     const Words i = truncate(u), j = truncate(v), cell = cell_index(i, j, image.width);
-    const Words here = gather_words(image.data, cell);
-    const Words left = gather_words(image.data, cell_index(truncate(greater(u - 1.f, Lanes(0.f))), j, image.width));
-    const Words right =
-        gather_words(image.data, cell_index(truncate(lesser(u + 1.f, Lanes(last_column))), j, image.width));
+    // Pairs of texels: from the left of each sample, and to its right.
+    int32_t starts[2][kLanes];
+    store(starts[0], cell_index(truncate(greater(u - 1.f, Lanes(0.f))), j, image.width));
+    store(starts[1], cell_index(truncate(lesser(u, Lanes(last_column - 1.f))), j, image.width));
+    keep_in_memory(starts[0]), keep_in_memory(starts[1]);
+    Words left[2], right[2];
+    load_pairs<sizeof(Texel)>(image.data, starts[0], left), load_pairs<sizeof(Texel)>(image.data, starts[1], right);
+    const Words here = bits_of(if_less(0.f, u, from_bits(left[1]), from_bits(left[0])));
     const Words above = gather_words(image.data, cell_index(i, truncate(greater(v - 1.f, Lanes(0.f))), image.width));
     const Lanes difference = colour_distance(frame.colours, cell, centre.colour);
     Lanes exponent = (square(pattern(0, k)) + square(pattern(1, k))) * kDistanceFalloff;
@@ -89,85 +100,118 @@ ELASTICMVS_FUNCTION void reference_window(Window& window, const Frame& frame, co
       if (dilation > 1.f) exponent = if_less(frame.part_radius_squared, apart, kNoWeight, exponent);
     }
     store(exponents + k, exponent);
-    const Lanes grey = bit_field<0, 16>(here);
-    const Lanes gx = (bit_field<0, 16>(right) - bit_field<0, 16>(left)) * (0.5f / image.step);
-    const Lanes gy = (bit_field<16, 16>(here) - bit_field<0, 16>(above)) * (0.5f / image.step);
     store(window.dx + k, u * image.step - x), store(window.dy + k, v * image.step - y);
-    store(window.weight + k, difference), store(window.grey + k, grey);
-    store(window.gradient_x + k, gx), store(window.gradient_y + k, gy);
+    store(window.weight + k, difference), store(window.grey + k, bit_field<0, 16>(here));
+    store(window.gradient_x + k, (bit_field<0, 16>(right[1]) - bit_field<0, 16>(left[0])) * (0.5f * image.per_step));
+    store(window.gradient_y + k, (bit_field<16, 16>(here) - bit_field<0, 16>(above)) * (0.5f * image.per_step));
     closeness = closeness + Lanes(1.f) / (difference + colour_sigma);
   }
-  // The harmonic mean is wide in busy texture, and stays narrow where half the window is plain.
-  const float typical = float(kSamples) / sum(closeness) - colour_sigma;
-  // Samples of one colour differ only in the finest texture, which a source of another scale does not share.
-  window.scale_mismatch = scale_mismatch(frame, w);
-  const float widening =
-      kMismatchSigmaGain * window.scale_mismatch * falloff(sum(mixed) * (kMixedWindowFalloff / kSamples));
-  const float per_difference = 1.f / ((colour_sigma + kTextureSigmaShare * typical) * (1.f + widening));
-  Lanes total = 0.f, grey_total = 0.f, gx_total = 0.f, gy_total = 0.f;
+  sum_each(closeness, mixed * (1.f / kSamples), 0.f, 0.f, totals);
+}
+
+// Gives the sums of the weights, and of their products with the grey and its two gradients.
+ELASTICMVS_INLINE void weigh_samples(Window& window, const float* exponents, float per_difference, float* totals) {
+  Lanes total = 0.f, grey = 0.f, gx = 0.f, gy = 0.f;
   ELASTICMVS_ROLLED
   for (int k = 0; k < kSamples; k += kLanes) {
     const Lanes weight = falloff(load(window.weight + k) * per_difference + load(exponents + k));
     store(window.weight + k, weight);
-    total = total + weight, grey_total = mul_add(weight, load(window.grey + k), grey_total);
-    gx_total = mul_add(weight, load(window.gradient_x + k), gx_total);
-    gy_total = mul_add(weight, load(window.gradient_y + k), gy_total);
+    total = total + weight, grey = mul_add(weight, load(window.grey + k), grey);
+    gx = mul_add(weight, load(window.gradient_x + k), gx), gy = mul_add(weight, load(window.gradient_y + k), gy);
   }
-  float sums[4];
-  sum_each(total, grey_total, gx_total, gy_total, sums);
-  const float scale = 1.f / sums[0], mean_gx = sums[2] * scale, mean_gy = sums[3] * scale;
-  window.x = x, window.y = y, window.dilation = dilation, window.mean = sums[1] * scale;
-  window.noise = square(matching.noise / kGreyPerTexel);
+  sum_each(total, grey, gx, gy, totals);
+}
 
+// From those sums, to the variance and the covariances of the grey with its two gradients.
+ELASTICMVS_INLINE void centre_samples(Window& window, float* totals) {
+  const float scale = 1.f / totals[0], mean_gx = totals[2] * scale, mean_gy = totals[3] * scale;
+  window.mean = totals[1] * scale;
   Lanes variance = 0.f, along_x = 0.f, along_y = 0.f;
   ELASTICMVS_ROLLED
   for (int k = 0; k < kSamples; k += kLanes) {
-    const Lanes grey = load(window.grey + k) - window.mean, weighted = grey * load(window.weight + k) * scale;
-    variance = mul_add(weighted, grey, variance);
-    along_x = mul_add(weighted, load(window.gradient_x + k), along_x);
-    along_y = mul_add(weighted, load(window.gradient_y + k), along_y);
+    const Lanes weight = load(window.weight + k) * scale, grey = load(window.grey + k) - window.mean;
+    const Lanes gx = load(window.gradient_x + k) - mean_gx, gy = load(window.gradient_y + k) - mean_gy;
+    store(window.weight + k, weight), store(window.grey + k, grey);
+    store(window.gradient_x + k, gx), store(window.gradient_y + k, gy);
+    variance = mul_add(grey * weight, grey, variance);
+    along_x = mul_add(grey * weight, gx, along_x), along_y = mul_add(grey * weight, gy, along_y);
   }
-  sum_each(variance, along_x, along_y, 0.f, sums);
-  window.variance = sums[0];
-  const float per_grey = 1.f / (sums[0] + 1e-3f), gain_x = sums[1] * per_grey, gain_y = sums[2] * per_grey;
+  sum_each(variance, along_x, along_y, 0.f, totals);
+}
 
-  Lanes xx = 0.f, xy = 0.f, yy = 0.f, at_x = 0.f, at_y = 0.f;
+// From those, to twelve sums: of the structure tensor, of the energy times dx and dy, and for the fit of a ramp.
+ELASTICMVS_INLINE void finish_samples(Window& window, float* totals) {
+  const float per_grey = 1.f / (totals[0] + 1e-3f), gain_x = totals[1] * per_grey, gain_y = totals[2] * per_grey;
+  Lanes sums[12];
+  for (Lanes& total : sums) total = 0.f;
   ELASTICMVS_ROLLED
   for (int k = 0; k < kSamples; k += kLanes) {
-    const Lanes grey = load(window.grey + k) - window.mean, weight = load(window.weight + k) * scale;
-    const Lanes gx = load(window.gradient_x + k) - mean_gx - grey * gain_x, weighted_x = gx * weight;
-    const Lanes gy = load(window.gradient_y + k) - mean_gy - grey * gain_y, weighted_y = gy * weight;
-    store(window.weight + k, weight), store(window.grey + k, grey * weight);
-    store(window.gradient_x + k, weighted_x), store(window.gradient_y + k, weighted_y);
-    xx = mul_add(weighted_x, gx, xx), xy = mul_add(weighted_x, gy, xy), yy = mul_add(weighted_y, gy, yy);
-    const Lanes energy = mul_add(weighted_x, gx, weighted_y * gy);
-    at_x = mul_add(energy, load(window.dx + k), at_x), at_y = mul_add(energy, load(window.dy + k), at_y);
+    const Lanes grey = load(window.grey + k), weight = load(window.weight + k), weighted = grey * weight;
+    const Lanes gx = load(window.gradient_x + k) - grey * gain_x, weighted_x = gx * weight;
+    const Lanes gy = load(window.gradient_y + k) - grey * gain_y, weighted_y = gy * weight;
+    store(window.grey + k, weighted), store(window.gradient_x + k, weighted_x),
+        store(window.gradient_y + k, weighted_y);
+    const Lanes energy = mul_add(weighted_x, gx, weighted_y * gy), dx = load(window.dx + k), dy = load(window.dy + k);
+    const Lanes each[12] = {weighted_x * gx,  weighted_x * gy,  weighted_y * gy, energy * dx,
+                            energy * dy,      weight * dx,      weight * dy,     weight * dx * dx,
+                            weight * dx * dy, weight * dy * dy, weighted * dx,   weighted * dy};
+    for (int n = 0; n < 12; ++n) sums[n] = sums[n] + each[n];
   }
-  sum_each(xx, xy, yy, at_x, sums);
-  const float per_energy = 1.f / (sums[0] + sums[2] + 1e-6f);
-  for (int k = 0; k < 3; ++k) window.structure[k] = sums[k];
-  window.texture_dx = sums[3] * per_energy, window.texture_dy = sum(at_y) * per_energy;
+  for (int n = 0; n < 12; n += 4) sum_each(sums[n], sums[n + 1], sums[n + 2], sums[n + 3], totals + n);
 }
 
-// Squared steps of the pattern from the window's centre to its texture.
-ELASTICMVS_INLINE float off_centre(const Window& window, const Frame& frame) {
-  return (square(window.texture_dx) + square(window.texture_dy)) * square(frame.texels.per_step / window.dilation);
-}
+// The windows of a span's nodes. Each step runs over all of them, so that none waits for its own sums.
+struct Windows : Texture {
+  Window each[kLanes];
+  Lanes x, y, scale_mismatch;
+  float noise;
 
-// The share of the window's variance that a linear ramp explains. A ramp correlates with itself at any depth.
-ELASTICMVS_INLINE float ramp_share(const Window& window) {
-  PlaneSums<Lanes> points;
-  ELASTICMVS_ROLLED
-  for (int k = 0; k < kSamples; k += kLanes) {
-    const Lanes dx = load(window.dx + k), dy = load(window.dy + k), weighted_grey = load(window.grey + k);
-    add_points(points, load(window.weight + k), dx, dy, 0.f);
-    points.rx = mul_add(weighted_grey, dx, points.rx), points.ry = mul_add(weighted_grey, dy, points.ry);
+  ELASTICMVS_INLINE Windows(const Frame& frame, const Matching& matching, const SpanNodes& nodes)
+      : Texture{0.f, {0.f, 0.f, 0.f}, 0.f, 0.f, 0.f, 0.f},
+        x(nodes.x),
+        y(nodes.y),
+        scale_mismatch(ELASTICMVS_TARGET::scale_mismatch(frame, nodes.w)),
+        noise(square(matching.noise / kGreyPerTexel)) {}
+
+  // Those that are not `wanted` stay as they are.
+  ELASTICMVS_CALLED void take(const Frame& frame, float colour_sigma, Lanes wanted, float dilation = 1.f) {
+    const uint32_t lanes = positive_lanes(wanted);
+    if (!lanes) return;
+    alignas(64) float exponents[kLanes][kSamples];
+    float totals[kLanes][12];
+    for (int k = 0; k < kLanes; ++k)
+      for (int n = 0; n < 12; ++n) totals[k][n] = 1.f;
+    Lanes sums[12];
+    const auto transpose = [&](int first) { load_records([&](int k) { return totals[k] + first; }, sums + first); };
+    for_each_lane(lanes, [&](int k) {
+      read_samples(each[k], exponents[k], totals[k], frame, colour_sigma, lane(x, k), lane(y, k), dilation);
+    });
+    transpose(0);
+    // The harmonic mean is wide in busy texture, and stays narrow where half the window is plain.
+    const Lanes typical = Lanes(float(kSamples)) / sums[0] - colour_sigma;
+    // Samples of one colour differ only in the finest texture, which a source of another scale does not share.
+    const Lanes widening = scale_mismatch * kMismatchSigmaGain * falloff(sums[1] * kMixedWindowFalloff);
+    const Lanes per_difference = Lanes(1.f) / (mul_add(typical, kTextureSigmaShare, colour_sigma) * (widening + 1.f));
+    for_each_lane(lanes, [&](int k) { weigh_samples(each[k], exponents[k], lane(per_difference, k), totals[k]); });
+    for_each_lane(lanes, [&](int k) { centre_samples(each[k], totals[k]); });
+    transpose(0);
+    variance = where(wanted, sums[0], variance);
+    for_each_lane(lanes, [&](int k) { finish_samples(each[k], totals[k]); });
+    transpose(0), transpose(4), transpose(8);
+
+    for (int n = 0; n < 3; ++n) structure[n] = where(wanted, sums[n], structure[n]);
+    const Lanes per_energy = Lanes(1.f) / (sums[0] + sums[2] + 1e-6f);
+    texture_dx = where(wanted, sums[3] * per_energy, texture_dx),
+    texture_dy = where(wanted, sums[4] * per_energy, texture_dy);
+    const Lanes steps = (square(texture_dx) + square(texture_dy)) * square(frame.texels.per_step / dilation);
+    const Lanes xx = sums[7] - square(sums[5]) + 1e-3f, xy = sums[8] - sums[5] * sums[6],
+                yy = sums[9] - square(sums[6]) + 1e-3f;
+    const Lanes explained =
+        (square(sums[10]) * yy - sums[10] * sums[11] * xy * 2.f + square(sums[11]) * xx) / (xx * yy - xy * xy);
+    off_centre = where(wanted, steps, off_centre);
+    ramp = where(wanted, clamp<Lanes>(explained / (variance + noise), 0.f, 1.f), ramp);
   }
-  PlaneSums<float> sums = add_up(points);
-  add_prior(sums, {}, 0.f, 1e-3f);
-  const Plane ramp = solve(sums).plane;
-  return clamp((ramp.slope_x * sums.rx + ramp.slope_y * sums.ry) / (window.variance + window.noise), 0.f, 1.f);
-}
+};
 
 // Blends texels cells[k] and cells[k] + 1. Times kBlendScale, the result is in texel units.
 ELASTICMVS_INLINE Lanes blend_texels(const Texel* texels, const int32_t* cells, Lanes right, Lanes down) {
@@ -182,8 +226,8 @@ struct Moments {
   float drift;  // of s times the reference's gradient along `direction`
 };
 
-// Per source, the homography that takes (dx, dy, 1) to homogeneous cells of its image.
-using Homographies = PerSource[3][3];
+// Per lane, the homography that takes (dx, dy, 1) to homogeneous cells of a source's image.
+using Homographies = float[3][3][kLanes];
 
 // A CPU finds the addresses of many samples before it loads any, so that no load waits for a division. A GPU has other
 // threads to run meanwhile, and few registers.

@@ -37,6 +37,15 @@ ELASTICMVS_INLINE Lanes if_less(Lanes a, Lanes b, Lanes yes, Lanes no) {
   return _mm256_blendv_ps(no.v, yes.v, _mm256_cmp_ps(a.v, b.v, _CMP_LT_OQ));
 }
 
+ELASTICMVS_INLINE uint32_t positive_lanes(Lanes a) {
+  return uint32_t(_mm256_movemask_ps(_mm256_cmp_ps(a.v, _mm256_setzero_ps(), _CMP_GT_OQ)));
+}
+ELASTICMVS_INLINE Lanes pick(const float* sixteen, Words index) {
+  return _mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(sixteen), index.v),
+                          _mm256_permutevar8x32_ps(_mm256_loadu_ps(sixteen + 8), index.v),
+                          _mm256_castsi256_ps(_mm256_slli_epi32(index.v, 28)));
+}
+
 ELASTICMVS_INLINE __m128 fold(__m256 a) { return _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1)); }
 
 ELASTICMVS_INLINE float sum(Lanes a) {
@@ -107,7 +116,7 @@ ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, Words b) {
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { return _mm256_i32gather_ps(base, index.v, 4); }
 
 template <class Address>
-ELASTICMVS_INLINE void load_records(Address address, Lanes* fields, int /*used*/ = kLanes) {
+ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {
   const auto pair = [&](int k) { return _mm256_set_m128(_mm_loadu_ps(address(k + 4)), _mm_loadu_ps(address(k))); };
   const __m256 a = pair(0), b = pair(1), c = pair(2), d = pair(3);
   const __m256 ab_low = _mm256_unpacklo_ps(a, b), ab_high = _mm256_unpackhi_ps(a, b);

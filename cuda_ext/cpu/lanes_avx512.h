@@ -37,6 +37,11 @@ ELASTICMVS_INLINE Lanes if_less(Lanes a, Lanes b, Lanes yes, Lanes no) {
   return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a.v, b.v, _CMP_LT_OQ), no.v, yes.v);
 }
 
+ELASTICMVS_INLINE uint32_t positive_lanes(Lanes a) { return _mm512_cmp_ps_mask(a.v, _mm512_setzero_ps(), _CMP_GT_OQ); }
+ELASTICMVS_INLINE Lanes pick(const float* sixteen, Words index) {
+  return _mm512_permutexvar_ps(index.v, _mm512_loadu_ps(sixteen));
+}
+
 ELASTICMVS_INLINE __m128 fold(__m512 a) {
   const __m256 half = _mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1));
   return _mm_add_ps(_mm256_castps256_ps128(half), _mm256_extractf128_ps(half, 1));
@@ -111,13 +116,10 @@ ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, Words b) {
 ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { return _mm512_i32gather_ps(index.v, base, 4); }
 
 template <class Address>
-ELASTICMVS_INLINE void load_records(Address address, Lanes* fields, int used = kLanes) {
+ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {
   const auto record = [&](int k) { return _mm_loadu_ps(address(k)); };
   __m512 r[4];
-  if (used > 8)
-    for (int k = 0; k < 4; ++k) r[k] = joined(record(k), record(k + 4), record(k + 8), record(k + 12));
-  else
-    for (int k = 0; k < 4; ++k) r[k] = _mm512_broadcast_f32x8(_mm256_set_m128(record(k + 4), record(k)));
+  for (int k = 0; k < 4; ++k) r[k] = joined(record(k), record(k + 4), record(k + 8), record(k + 12));
   const __m512 ab_low = _mm512_unpacklo_ps(r[0], r[1]), ab_high = _mm512_unpackhi_ps(r[0], r[1]);
   const __m512 cd_low = _mm512_unpacklo_ps(r[2], r[3]), cd_high = _mm512_unpackhi_ps(r[2], r[3]);
   fields[0] = _mm512_shuffle_ps(ab_low, cd_low, 0x44), fields[1] = _mm512_shuffle_ps(ab_low, cd_low, 0xee);

@@ -78,10 +78,10 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
         passes += [Pass(cell, SITE_SPACING * cell, iterations=0, reach=0, fits_prior=True)] * options.facet_passes
         passes.append(Pass(cell, node_step, iterations=1, reach=reach, judges=True))
     if options.spacing == 1:
-        passes += [Pass(finest, finest, iterations=1, reach=reach)] * 2
+        passes += [Pass(1, 1, iterations=1, reach=reach)] * 2
     else:
-        passes.append(Pass(finest, finest, 1, reach, edges_only=True, searches=False, sources=EDGE_SOURCES))
-    return passes + [Pass(1, 1, iterations=0, reach=0)] * (finest > 1)
+        passes.append(Pass(1, 1, 1, reach, edges_only=True, searches=False, sources=EDGE_SOURCES))
+    return passes
 
 
 def detail_probe(camera: Camera, step: int, node_step: int) -> Pass:
