@@ -135,9 +135,10 @@ def network_for(options: Options, embed: Embed | None) -> Weights | Embed | None
 def open_scene(scene: Path, options: Options, job: Job) -> Scene:
     job.earlier.check_free([])  # before structure from motion, which may take hours
     chosen = {name: vars(options)[name] for name in ("max_size", "gps", "scale", "mask_fixed")}
-    found = read_scene(scene, reading := replace(job.reading, **chosen))
-    job.earlier.check_free(view.name for view in found.views)
-    posed = prepare_scene(with_fixed_pixels_masked(found, reading), options.max_size, reading)
+    with job.reading_a_scene():
+        found = read_scene(scene, reading := replace(job.reading, **chosen))
+        job.earlier.check_free(view.name for view in found.views)
+        posed = prepare_scene(with_fixed_pixels_masked(found, reading), options.max_size, reading)
     cameras = [view.camera for view in posed.views]
     job.scheduler.remember((cameras, options.stereo), lambda: check_disk(job.store.folder, cameras, options.stereo))
     return posed

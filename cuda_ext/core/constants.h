@@ -54,10 +54,11 @@ constexpr float kBestViewShift = 0.4f;     // share moved from the second source
   X(kFullShare)                                                                                                        \
   X(kEvidenceSide)                                                                                                     \
   X(kEvidenceFields)                                                                                                   \
-  X(kPriorHypotheses) X(kNodeCues) X(kNodeUnits) X(kPixelCues) X(kPixelUnits) X(kPlaneCues) X(kPlaneUnits) X(kSamples) \
-      X(kDistanceFalloff) X(kWindowEmbeddingFalloff) X(kTextureSigmaShare) X(kMismatchSigmaGain)                       \
-          X(kMixedWindowFalloff) X(kMinResolutionRatio) X(kSpreadWeight) X(kHalfSpread) X(kUnseenCost)                 \
-              X(kMaxForeshortening) X(kExcessFalloff) X(kMismatchFalloff) X(kOffCentreFalloff) X(kHalfInformation)     \
-                  X(kRampDiscount) X(kBestViewShift)
+  X(kPriorHypotheses)                                                                                                  \
+  X(kNodeCues) X(kNodeUnits) X(kPixelCues) X(kPixelUnits) X(kPlaneCues) X(kPlaneUnits) X(kSamples) X(kDistanceFalloff) \
+      X(kWindowEmbeddingFalloff) X(kTextureSigmaShare) X(kMismatchSigmaGain) X(kMixedWindowFalloff)                    \
+          X(kMinResolutionRatio) X(kSpreadWeight) X(kHalfSpread) X(kUnseenCost) X(kMaxForeshortening)                  \
+              X(kExcessFalloff) X(kMismatchFalloff) X(kOffCentreFalloff) X(kHalfInformation) X(kRampDiscount)          \
+                  X(kBestViewShift)
 
 }  // namespace elasticmvs

@@ -64,15 +64,17 @@ ELASTICMVS_FUNCTION void run(const CheckConsistencyJob& job, int span_index, int
   const ConsistencyThresholds& thresholds = job.thresholds;
   const Span span(span_index, j, job.depth.width);
   const Lanes depth = gather(job.depth.data, span.cell);
-  if (!(sum(depth) > 0)) return span.write(job.consistent, 0.f);
+  if (!positive_lanes(depth)) return span.write(job.consistent, 0.f);
   const ImagePoint<Lanes> point{span.x, float(j), Lanes(1.f) / if_less(0.f, depth, depth, 1.f)};
   Lanes views = 1.f, support = gather(job.confidence.data, span.cell), widest = 0.f, violations = 0.f;
   Lanes total = support + 1e-6f, total_w = total * point.w;
   for (int k = 0; k < job.neighbours.count; ++k) {
     const NeighbourView& neighbour = job.neighbours.views[k];
     const ConsistencyCheck check = reproject(neighbour, point);
-    const Lanes consistent = is_consistent(check, thresholds),
-                confidence = gather(neighbour.confidence.data, check.cell);
+    const Lanes consistent = is_consistent(check, thresholds);
+    const Lanes sees_through = is_less(greater(kFreeSpaceMargin, thresholds.max_depth_error), check.beyond);
+    if (!positive_lanes(consistent + sees_through)) continue;
+    const Lanes confidence = gather(neighbour.confidence.data, check.cell);
     const Lanes sine_squared = consistent * triangulation_sine_squared(neighbour.link, job.camera, point);
     // A coarser view places the point less well, and at a grazing angle often seems to see through it.
     const Lanes sharpness = lesser(square(check.scale), Lanes(1.f));
@@ -80,8 +82,7 @@ ELASTICMVS_FUNCTION void run(const CheckConsistencyJob& job, int span_index, int
     views = views + consistent, widest = greater(sine_squared, widest);
     total = total + weight, total_w = total_w + if_less(0.f, consistent, weight * check.w, 0.f);
     support = support + if_less(0.f, consistent, confidence * falloff(check.error * kErrorFalloff), 0.f);
-    violations = violations + if_less(greater(kFreeSpaceMargin, thresholds.max_depth_error), check.beyond,
-                                      confidence * sharpness, 0.f);
+    violations = violations + where(sees_through, confidence * sharpness, 0.f);
   }
   Lanes kept = if_less(0.f, depth, total / total_w, 0.f);
   kept = if_less(float(thresholds.min_views) - 0.5f, views, kept, 0.f);
@@ -111,7 +112,7 @@ ELASTICMVS_FUNCTION void run(const DeduplicateJob& job, int span_index, int j) {
   Lanes depth = gather(job.depth.data, span.cell);
   const ImagePoint<Lanes> point{span.x, float(j), Lanes(1.f) / if_less(0.f, depth, depth, 1.f)};
   const Lanes slope_x = slope_at(job.depth, point, 1.f, 0.f), slope_y = slope_at(job.depth, point, 0.f, 1.f);
-  for (int k = 0; k < job.neighbours.count && sum(depth) > 0; ++k) {
+  for (int k = 0; k < job.neighbours.count && positive_lanes(depth); ++k) {
     const NeighbourView& neighbour = job.neighbours.views[k];
     const ConsistencyCheck check = reproject(neighbour, point);
     const Lanes finer = if_less(1.f, check.scale, is_consistent(check, job.thresholds), 0.f);

@@ -12,7 +12,7 @@ constexpr float kRimContrast = 24.f;    // colour levels from one step to the ne
 constexpr int kRimWidth = 2;            // steps to each side of a rim
 constexpr float kNearSteps = 12.f;      // steps at which a node counts half as near
 constexpr int kWidestIsland = 24;       // double steps
-constexpr int kShadingSources = 4;      // the first so many
+constexpr int kShadingSources = 4;      // the first so many, as many as sum_each adds up
 constexpr float kGrossShading = 0.06f;  // share of the grey level; a sample that differs more shows something else
 
 struct alignas(64) Region {
@@ -159,59 +159,81 @@ ELASTICMVS_FUNCTION void survey(Region& region, const Frame& frame, const Map<co
                  share_of(nearest(nodes, x, y).probability)};
 }
 
+// Per sample of the region, the relative difference to source s, and 1 where that frames it.
+ELASTICMVS_INLINE void sample_shading(float* ratios, float* inside, const Region& region, const Frame& frame, int s,
+                                      Plane plane) {
+  const Map<const Texel>& image = frame.sources.texels[s];
+  ELASTICMVS_ROLLED
+  for (int k = 0; k < kRays; k += kLanes) {
+    const Lanes x = load(region.x + k), y = load(region.y + k);
+    const ImagePoint<Lanes> here{
+        x, y, greater(mul_add(x, plane.slope_x, mul_add(y, plane.slope_y, plane.w)), Lanes(1e-4f * frame.w_far))};
+    const ImagePoint<Lanes> there = transfer_point(frame.sources.link.there, s, here);
+    const Lanes u = clamp<Lanes>(there.x * image.per_step, 0.f, float(image.width - 1) * 0.999999f);
+    const Lanes v = clamp<Lanes>(there.y * image.per_step, 0.f, float(image.height - 1));
+    const Lanes outside = magnitude(u - there.x * image.per_step) + magnitude(v - there.y * image.per_step);
+    const Words i = truncate(u), j = truncate(v);
+    int32_t cells[kLanes];
+    store(cells, cell_index(i, j, image.width));
+    keep_in_memory(cells);
+    const Lanes grey =
+        blend_texels(image.data, cells, u - to_float(i), v - to_float(j)) * (kBlendScale * kGreyPerTexel);
+    const Lanes own = load(region.grey + k);
+    store(ratios + k, (grey - own) / mul_add(grey + own, 0.5f, 30.f));
+    store(inside + k, if_less(outside, 0.5f, is_less(0.f, there.w), 0.f));
+  }
+}
+
+// Sums `term` over the samples for all sources at once, so that none waits for its own sum.
+template <class Term>
+ELASTICMVS_INLINE void per_source(float* totals, Term term) {
+  Lanes sums[kShadingSources] = {0.f, 0.f, 0.f, 0.f};
+  ELASTICMVS_ROLLED
+  for (int k = 0; k < kRays; k += kLanes)
+    for (int s = 0; s < kShadingSources; ++s) sums[s] = sums[s] + term(s, k);
+  sum_each(sums[0], sums[1], sums[2], sums[3], totals);
+}
+
 // The window that samples the whole region, robust to exposure and to what hides some of it. Sky and the room behind an
 // opening fit better the farther the plane is pushed back, while paint and a crease move with their rim.
 ELASTICMVS_FUNCTION ShadingCues shading_of(const Region& region, const Frame& frame, Vec3 m) {
-  const Sources& sources = frame.sources;
   const Plane plane = plane_at(m, frame.camera, 0.f, 0.f);
+  const int count = lesser(frame.sources.count, kShadingSources);
+  alignas(64) float ratios[kShadingSources][kRays] = {}, inside[kShadingSources][kRays] = {};
+  for (int s = 0; s < count; ++s) sample_shading(ratios[s], inside[s], region, frame, s, plane);
+
+  alignas(64) float weights[kShadingSources][kRays];
+  float exposure[kShadingSources] = {}, total[kShadingSources], sums[7][kShadingSources];
+  const auto off = [&](int s, int k) { return load(ratios[s] + k) - exposure[s]; };
+  const auto weight = [&](int s, int k) { return load(weights[s] + k); };
+  const auto weigh = [&](float width) {
+    per_source(total, [&](int s, int k) {
+      store(weights[s] + k, load(inside[s] + k) * closeness(off(s, k) * (1.f / width)));
+      return weight(s, k);
+    });
+    per_source(sums[0], [&](int s, int k) { return weight(s, k) * off(s, k); });
+  };
+  // The exposure is the mode of the ratios, found with an ever narrower kernel.
+  for (float width = 8.f * kGrossShading; width > 0.4f * kGrossShading; width *= 0.25f) {
+    weigh(width);
+    for (int s = 0; s < kShadingSources; ++s) exposure[s] += sums[0][s] / (total[s] + 1e-8f);
+  }
+  weigh(kGrossShading);
+  const auto own = [&](int k) { return (load(region.grey + k) - region.grey[0]) * (1.f / (region.grey[0] + 30.f)); };
+  per_source(sums[1], [&](int s, int k) { return weight(s, k) * square(off(s, k)); });
+  per_source(sums[2], [&](int s, int k) { return weight(s, k) * own(k); });
+  per_source(sums[3], [&](int s, int k) { return weight(s, k) * square(own(k)); });
+  per_source(sums[4], [&](int s, int k) { return weight(s, k) * own(k) * off(s, k); });
+  per_source(sums[5], [&](int s, int k) { return weight(s, k) * magnitude(off(s, k)); });
+  per_source(sums[6], [&](int s, int k) { return load(inside[s] + k); });
   float seen = 0, kept = 0, residual = 0, correlation = 0, exposures = 0;
-  const int count = lesser(sources.count, kShadingSources);
-  for (int s = 0; s < count; ++s) {
-    const Map<const Texel>& image = sources.texels[s];
-    alignas(64) float ratios[kRays], inside[kRays];
-    for (int k = 0; k < kRays; k += kLanes) {
-      const Lanes x = load(region.x + k), y = load(region.y + k);
-      const ImagePoint<Lanes> here{
-          x, y, greater(mul_add(x, plane.slope_x, mul_add(y, plane.slope_y, plane.w)), Lanes(1e-4f * frame.w_far))};
-      const ImagePoint<Lanes> there = transfer_point(sources.link.there, s, here);
-      const Lanes u = clamp<Lanes>(there.x * image.per_step, 0.f, float(image.width - 1) * 0.999999f);
-      const Lanes v = clamp<Lanes>(there.y * image.per_step, 0.f, float(image.height - 1));
-      const Lanes outside = magnitude(u - there.x * image.per_step) + magnitude(v - there.y * image.per_step);
-      const Words i = truncate(u), j = truncate(v);
-      int32_t cells[kLanes];
-      store(cells, cell_index(i, j, image.width));
-      const Lanes grey =
-          blend_texels(image.data, cells, u - to_float(i), v - to_float(j)) * (kBlendScale * kGreyPerTexel);
-      const Lanes own = load(region.grey + k);
-      store(ratios + k, (grey - own) / mul_add(grey + own, 0.5f, 30.f));
-      store(inside + k, if_less(outside, 0.5f, if_less(0.f, there.w, 1.f, 0.f), 0.f));
-    }
-    // The exposure is the mode of the ratios, found with an ever narrower kernel.
-    float exposure = 0, t[4];
-    for (float width = 8.f * kGrossShading; width > 0.4f * kGrossShading; width *= 0.25f) {
-      Lanes total = 1e-9f, shift = 0.f;
-      for (int k = 0; k < kRays; k += kLanes) {
-        const Lanes off = load(ratios + k) - exposure, weight = load(inside + k) * closeness(off * (1.f / width));
-        total = total + weight, shift = mul_add(weight, off, shift);
-      }
-      sum_each(total, shift, 0.f, 0.f, t);
-      exposure += t[1] / t[0];
-    }
-    Lanes framed = 0.f, total = 0.f, errors = 0.f, a = 0.f, aa = 0.f, d = 0.f, dd = 0.f, ad = 0.f;
-    for (int k = 0; k < kRays; k += kLanes) {
-      const Lanes off = load(ratios + k) - exposure, weight = load(inside + k) * closeness(off * (1.f / kGrossShading));
-      const Lanes own = (load(region.grey + k) - region.grey[0]) * (1.f / (region.grey[0] + 30.f));
-      framed = framed + load(inside + k), total = total + weight, errors = mul_add(weight, magnitude(off), errors);
-      a = mul_add(weight, own, a), aa = mul_add(weight * own, own, aa);
-      d = mul_add(weight, off, d), dd = mul_add(weight * off, off, dd), ad = mul_add(weight * own, off, ad);
-    }
-    float n[4];
-    sum_each(framed, total, errors, a, t), sum_each(aa, d, dd, ad, n);
+  for (int s = 0; s < kShadingSources; ++s) {
     // The source's shading is the reference's plus the difference.
-    const float per_weight = 1.f / (t[1] + 1e-6f), own = n[0] - t[3] * t[3] * per_weight;
-    const float mixed = n[3] - t[3] * n[1] * per_weight, apart = n[2] - n[1] * n[1] * per_weight;
-    seen += t[0], kept += t[1], residual += t[2], exposures += t[1] * fabsf(exposure);
-    correlation += t[1] * (own + mixed) / sqrtf(greater(own * (own + 2.f * mixed + apart), 0.f) + 1e-9f);
+    const float per_weight = 1.f / (total[s] + 1e-6f), spread = sums[3][s] - square(sums[2][s]) * per_weight;
+    const float mixed = sums[4][s] - sums[2][s] * sums[0][s] * per_weight,
+                apart = sums[1][s] - square(sums[0][s]) * per_weight;
+    seen += sums[6][s], kept += total[s], residual += sums[5][s], exposures += total[s] * fabsf(exposure[s]);
+    correlation += total[s] * (spread + mixed) / sqrtf(greater(spread * (spread + 2.f * mixed + apart), 0.f) + 1e-9f);
   }
   return {seen / float(kRays * count), 1.f - kept / (seen + 1e-3f),
           logf((residual + kGrossShading * 0.1f) / (kept + 0.1f) + 5e-4f) + 5.f, correlation / (kept + 1.f),

@@ -76,17 +76,24 @@ ELASTICMVS_INLINE Lanes bit_field(Words a) {
   return _mm512_cvtepi32_ps(_mm512_and_si512(_mm512_srli_epi32(a.v, kShift), _mm512_set1_epi32((1 << kCount) - 1)));
 }
 
-ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
-  return {_mm512_i32gather_epi32(index.v, base, 4)};
-}
-
 ELASTICMVS_INLINE __m512 joined(__m128 a, __m128 b, __m128 c, __m128 d) {
   return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_set_m128(b, a)), _mm256_set_m128(d, c), 1);
 }
 
+// Plain loads beat the gather instruction, here and below.
+ELASTICMVS_INLINE Words gather_words(const void* base, Words index) {
+  int32_t indices[kLanes];
+  store(indices, index);
+  keep_in_memory(indices);
+  const auto four = [&](int k) {
+    const auto word = [&](int n) { return static_cast<const int32_t*>(base)[uint32_t(indices[k + n])]; };
+    return _mm_castsi128_ps(_mm_setr_epi32(word(0), word(1), word(2), word(3)));
+  };
+  return bits_of(joined(four(0), four(4), four(8), four(12)));
+}
+
 template <int kBytes>
 ELASTICMVS_INLINE void load_pairs(const void* base, const int32_t* indices, Words* words) {
-  // Plain loads beat the gather instruction.
   const auto two = [&](int k) {
     const char* bytes = static_cast<const char*>(base);
     const __m128i first =
@@ -113,7 +120,7 @@ ELASTICMVS_INLINE Lanes sum_of_squared_byte_gaps(Words a, Words b) {
   return dot_bytes(gaps, gaps);
 }
 
-ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { return _mm512_i32gather_ps(index.v, base, 4); }
+ELASTICMVS_INLINE Lanes gather(const float* base, Words index) { return from_bits(gather_words(base, index)); }
 
 template <class Address>
 ELASTICMVS_INLINE void load_records(Address address, Lanes* fields) {

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elasticmvs.calibration import vignetting
+from elasticmvs.calibration.matrices import damped_solution, matrix_from
 from elasticmvs.calibration.vignetting import LEAST_SHARED, USABLE_GREYS, Vignetting, brightness
 from elasticmvs.geometry.arrays import Array
 
@@ -20,7 +21,6 @@ Samples = Array
 LENS_VIEWS, LENS_PARTNERS = 8, 4  # the vignetting comes from so many views, against so many others each
 PRIOR = 1e-3  # weight of "no correction" against a pair's; it stops errors from adding up along a long walk
 FULL_PAIR = 100  # shared points from which a pair has the weight 1
-LARGEST_DENSE = 500  # views
 MEAN_RADIUS_SQUARED = 1 / 3  # over a photo
 
 
@@ -86,17 +86,11 @@ def fit_exposure(others: Sequence[Sequence[int]], ratios: Sequence[Ratios], lens
     first = np.repeat(np.arange(count), list(map(len, others)))
     second = np.array([view for own in others for view in own], int)
     weights, logs = np.concatenate([one.weights for one in ratios]), np.concatenate([one.logs for one in ratios])
-    rows = np.r_[first, second, first, second, :count]
-    columns = np.r_[first, second, second, first, :count]
-    entries = np.r_[weights, weights, -weights, -weights, np.full(count, PRIOR)]
+    rows = np.r_[first, second, first, second]
+    columns = np.r_[first, second, second, first]
+    entries = np.r_[weights, weights, -weights, -weights]
     pulls = np.zeros((count, 3))
     np.add.at(pulls, np.r_[first, second], np.r_[-logs, logs] * np.r_[weights, weights][:, None])
-    if count <= LARGEST_DENSE:  # importing the sparse solver would take longer
-        matrix = np.bincount(rows * count + columns, entries, count**2).reshape(count, count)
-        log_gains = np.linalg.solve(matrix, pulls)
-    else:
-        from scipy.sparse import csc_array, linalg
-
-        log_gains = linalg.spsolve(csc_array((entries, (rows, columns))), pulls)
+    log_gains = damped_solution(matrix_from(entries, rows, columns, (count, count)), np.ones(count), PRIOR, pulls)
     # Rounded, so that the last bits of a solver decide no colour.
     return Exposure(np.round(np.exp(log_gains) * brightness(lens, np.array(MEAN_RADIUS_SQUARED)), 4), lens)

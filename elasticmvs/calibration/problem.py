@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from elasticmvs.calibration.bundle import FOLDS, linearise
+from elasticmvs.calibration.matrices import Matrix, damped_solution, matrix_from
 from elasticmvs.calibration.misfit import LEAST_TRACKS
 from elasticmvs.calibration.model import FREEDOMS, POSITION, SIZE, Freedom, corrected
 from elasticmvs.calibration.tracks import Tracks
@@ -23,7 +23,7 @@ OUTLYING = 3.0  # standard deviations of chi-squared from which one camera's pri
 class Quadratic:
     """cost(x) = (x - at) `matrix` (x - at) + 2 `gradient` (x - at) + `cost_at`, over all parameters."""
 
-    matrix: Any  # sparse
+    matrix: Matrix
     gradient: Array
     cost_at: float
     at: Array
@@ -38,15 +38,10 @@ class Quadratic:
 
     def minimum(self, sigmas: Array) -> Array:
         """Under a prior of these standard deviations around 0. A parameter with none stays at 0."""
-        from scipy import sparse
-        from scipy.sparse.linalg import splu
-
         x, free = np.zeros_like(self.at), np.flatnonzero(sigmas)
         if len(free):
-            scaling = sparse.diags_array(sigmas[free])
-            normal = scaling @ self.matrix[free][:, free] @ scaling + CORRELATION * sparse.eye_array(len(free))
-            factors = splu(normal.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-            x[free] = sigmas[free] * factors.solve(sigmas[free] * (self.matrix @ self.at - self.gradient)[free])
+            right = sigmas[free] * (self.matrix @ self.at - self.gradient)[free]
+            x[free] = sigmas[free] * damped_solution(self.matrix[free][:, free], sigmas[free], CORRELATION, right)
         return x
 
 
@@ -56,8 +51,6 @@ class Problem:
     def __init__(
         self, cameras: Sequence[Camera], sources: Sequence[Sequence[int]], tracks: Sequence[Tracks], misfit: float
     ) -> None:
-        from scipy import sparse
-
         self.misfit = misfit / np.median([camera.focal for camera in cameras])  # radians
         self.cameras, self.sources, self.tracks, count = cameras, sources, tracks, len(cameras)
         inverse_depths = (tracks[index].points[:, 2] for index in range(count))
@@ -76,7 +69,7 @@ class Problem:
             self.size += places.size
         units, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         # From the parameters to the corrections of all views.
-        self.expansion = sparse.csr_array((units, (rows, columns)), shape=(SIZE * count, self.size))
+        self.expansion = matrix_from(units, rows, columns, (SIZE * count, self.size))
         self.groups = [np.array([index, *own]) for index, own in enumerate(sources)]
         # The pairs of views that share a block of the normal equations, as row * count + column.
         self.pairs = np.unique(np.concatenate([(count * group[:, None] + group).ravel() for group in self.groups]))
@@ -87,8 +80,6 @@ class Problem:
 
     def linearise(self, x: Array) -> tuple[list[Quadratic], Array]:
         """The cost in each fold, and a sample (n, 3) of the points."""
-        from scipy import sparse
-
         cameras, count = list(map(corrected, self.cameras, self.corrections(x))), len(self.cameras)
         blocks = np.zeros((FOLDS, len(self.pairs), SIZE, SIZE))
         gradients, costs = np.zeros((FOLDS, count, SIZE)), np.zeros(FOLDS)
@@ -103,11 +94,10 @@ class Problem:
             blocks[:, places] += matrices[:, :-1, :-1].reshape(FOLDS, size, SIZE, size, SIZE).swapaxes(2, 3)
             gradients[:, group] += matrices[:, -1, :-1].reshape(FOLDS, size, SIZE)
             costs += matrices[:, -1, -1]
-        layout, wide = (self.pairs % count, self.pairs.searchsorted(count * np.arange(count + 1))), self.expansion
+        rows, columns = (SIZE * own[:, None] + np.arange(SIZE) for own in np.divmod(self.pairs, count))
+        layout, wide = (rows[:, :, None], columns[:, None], (SIZE * count, SIZE * count)), self.expansion
         folds = [
-            Quadratic(
-                (wide.T @ sparse.bsr_array((own, *layout)).tocsr() @ wide).tocsr(), wide.T @ gradient.ravel(), cost, x
-            )
+            Quadratic(wide.T @ matrix_from(own, *layout) @ wide, wide.T @ gradient.ravel(), cost, x)
             for own, gradient, cost in zip(blocks, gradients, costs.tolist(), strict=True)
         ]
         return folds, np.concatenate(points)

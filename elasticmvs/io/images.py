@@ -12,6 +12,8 @@ from elasticmvs.io.files import write_whole
 SETTINGS = {
     ".jpg": [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444],
 }
+# For maps of noise, which compression would only halve, in six times the time.
+STORED_PNG = cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE
 
 
 def split_mask(photo: Array) -> tuple[Array, Array | None]:
@@ -27,6 +29,6 @@ def encoded(image: Array, suffix: str, settings: Sequence[int]) -> Array:
     return content
 
 
-def write_image(path: Path, image: Array) -> None:
+def write_image(path: Path, image: Array, settings: Sequence[int] = ()) -> None:
     """Colour images are BGR. Encoding in memory lets Python report a full disk or an odd path."""
-    write_whole(path, encoded(image, path.suffix, SETTINGS.get(path.suffix, [])).data)
+    write_whole(path, encoded(image, path.suffix, settings or SETTINGS.get(path.suffix, [])).data)

@@ -2,10 +2,11 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from elasticmvs.errors import ElasticMVSError
 from elasticmvs.io.config import read_options
 from elasticmvs.io.limits import bytes_of
 from elasticmvs.io.progress import Progress
@@ -39,6 +40,19 @@ class Job:
         cores = workers * scheduler.backend.threads, workers * scheduler.backend.in_flight
         work, derived = self.out / folder.WORK, self.out / folder.DERIVED
         return Reading(*cores, work, scheduler.remember, scheduler.progress, derived=derived)
+
+    @contextmanager
+    def reading_a_scene(self) -> Iterator[None]:
+        """One that is refused leaves no frames or masks behind."""
+        earlier = set((derived := self.out / folder.DERIVED).glob("*"))
+        try:
+            yield
+        except ElasticMVSError:
+            for path in set(derived.glob("*")) - earlier:
+                shutil.rmtree(path)
+            with suppress(OSError):  # unless it is empty
+                derived.rmdir()
+            raise
 
     @property
     def staged(self) -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.geometry.arrays import Array, unit_length
 from elasticmvs.io.files import appearing_whole, write_whole
-from elasticmvs.io.images import split_mask, write_image
+from elasticmvs.io.images import STORED_PNG, split_mask, write_image
 from elasticmvs.io.maps import read_map, write_pfm
 from elasticmvs.io.pictures import draw_preview
 from elasticmvs.run import lossless
@@ -56,8 +56,8 @@ def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None)
                 write_image(unfinished / f"{kind}.png", values)
         write_pfm(unfinished / "depth.pfm", depth)
         write_pfm(unfinished / "confidence.pfm", confidence)
-        write_image(unfinished / "normal.png", normals)
-        write_image(unfinished / "factors.png", factors)
+        write_image(unfinished / "normal.png", normals, STORED_PNG)
+        write_image(unfinished / "factors.png", factors, STORED_PNG)
         write_image(unfinished / "colour.jpg", colour)
         lossless.write_lossless(unfinished / "lossless.npy", photo, maps.normals, mask)
         write_whole(unfinished / "preview.jpg", draw_preview(colour, depth, normals, shown, parts, mask))

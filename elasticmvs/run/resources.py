@@ -18,7 +18,7 @@ MOST_IN_FLIGHT = 16
 CACHED_VIEWS = 14
 # Bytes, as measured on photos of 0.3 to 6 megapixels.
 BASE, PER_VIEW = 190_000_000, 30_000_000
-OWN_PER_PIXEL, FUSION_PER_PIXEL, DECODING_PER_PIXEL, DISK_PER_PIXEL = 80, 60, 14, 33
+OWN_PER_PIXEL, FUSION_PER_PIXEL, DECODING_PER_PIXEL, DISK_PER_PIXEL = 80, 60, 14, 36
 
 
 def fit_memory(scheduler: Scheduler, views: Sequence[View | StoredView], stereo: StereoOptions, limit: str) -> None:

@@ -3,10 +3,8 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-
-from elasticmvs.errors import ElasticMVSError
 
 
 def named_for(kind: str, inputs: object) -> str:
@@ -18,12 +16,6 @@ def derived_folder(parent: Path, kind: str, inputs: object) -> Iterator[Path]:
     """It keeps what a stopped run wrote. Once it is complete, those of its kind from other `inputs` are removed."""
     folder = parent / named_for(kind, inputs)
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        yield folder
-    except ElasticMVSError:
-        shutil.rmtree(folder)
-        with suppress(OSError):
-            parent.rmdir()
-        raise
+    yield folder
     for other in set(parent.glob(f"{kind}-{'[0-9a-f]' * 24}")) - {folder}:
         shutil.rmtree(other)

@@ -55,7 +55,7 @@ def converging(camera: Camera, other: Camera, shape: tuple[int, ...]) -> Array:
     tolerance = 8 * camera.width / shape[1] / camera.focal  # radians
     reach = dot(np.cross(baseline, theirs), normal)  # the distance along `own`, times |normal|^2
     meet = (length(normal) > tolerance / 8) & (np.abs(normal @ baseline) * length(normal) < tolerance * reach)
-    return cv2.resize(meet.astype(np.uint8), (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST).view(bool)
+    return np.asarray(cv2.resize(meet.astype(np.uint8), (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST), bool)
 
 
 def evidence_in(picture: Picture, others: Sequence[Picture], excused: Sequence[Array] = ()) -> Array:

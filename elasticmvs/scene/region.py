@@ -36,7 +36,7 @@ def footprint(camera: Camera, box: Box) -> Array:
 def within(photo: Array, camera: Camera, box: Box) -> Array:
     """The BGRA photo, masked outside its footprint."""
     inside = cv2.resize(footprint(camera, box), photo.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    return cv2.insertChannel(cv2.extractChannel(photo, 3) & inside, photo.copy(), 3)
+    return cv2.insertChannel(cv2.bitwise_and(cv2.extractChannel(photo, 3), inside), photo.copy(), 3)
 
 
 def views_of_region(scene: Scene, box: Box) -> Scene:

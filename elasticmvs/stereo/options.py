@@ -21,7 +21,7 @@ class StereoOptions:
     """Options of PatchMatch. Those left at None come from the preset.
 
     Args:
-        sources: How many source views each view is matched against.
+        sources: How many source views each view is judged against. The search takes the better half, and at least 4.
         passes: Passes over all views per pyramid level; each reads the other views' depth from the one before.
         propagated: K_p, the planes that a pixel takes from other pixels in an iteration.
         perturbed: K_r, the random changes of its plane that it tries in an iteration.

@@ -9,7 +9,6 @@ from elasticmvs.stereo.options import StereoOptions
 
 COARSEST_LONG_SIDE = 200
 COARSEST_SHORT_SIDE = 8
-EDGE_SOURCES = 4
 SITE_SPACING = 8  # cells between the sites of the planar prior
 
 
@@ -26,7 +25,6 @@ class Pass:
     fits_prior: bool = False  # in place of sweeps; `node_step` is then that of the prior's sites
     judges: bool = False  # gives each node its probability, after any sweep
     searches: bool = True  # false: a node tries only the planes of the adjacent ones and of a source
-    sources: int = 16  # at most so many are matched
 
     @property
     def work(self) -> int:
@@ -80,7 +78,7 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
     if options.spacing == 1:
         passes += [Pass(1, 1, iterations=1, reach=reach)] * 2
     else:
-        passes.append(Pass(1, 1, 1, reach, edges_only=True, searches=False, sources=EDGE_SOURCES))
+        passes.append(Pass(1, 1, 1, reach, edges_only=True, searches=False))
     return passes
 
 

@@ -81,7 +81,8 @@ class Video:
     def picture(self, frame: Any) -> Array:
         """RGB, as a player shows it. Of two fields, which were taken at two times, one is kept."""
         pixels = frame.to_ndarray(format="rgb24")[:: 1 + frame.interlaced_frame]
-        return np.rot90(cv2.resize(pixels, self.size, interpolation=cv2.INTER_CUBIC), round(frame.rotation / 90))
+        square = cv2.resize(pixels, self.size, interpolation=cv2.INTER_CUBIC)
+        return np.asarray(np.rot90(square, round(frame.rotation / 90)))
 
 
 @contextmanager
