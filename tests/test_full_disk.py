@@ -51,7 +51,7 @@ def test_writers(tmp_path, name):
         assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("words", [["colmap"], ["mesh", "--depth", 5], ["splat", "--points", 2000], ["tnt"]])
+@pytest.mark.parametrize("words", [["colmap"], ["las"], ["mesh", "--depth", 5], ["splat", "--points", 2000], ["tnt"]])
 def test_exports(run, capsys, words):
     def fails(limit):
         before = contents(run), sorted(run.iterdir())

@@ -47,6 +47,9 @@ class EmulatedGpu(TorchBackend):
     def __str__(self) -> str:
         return "an emulated GPU"
 
+    def free_bytes(self) -> int:
+        return 1 << 31
+
     def empty(self, *shape: int, dtype: str = "float32") -> DeviceArray:
         memory = super().empty(*shape, dtype=dtype)
         memory.view(torch.uint8).fill_(255)  # NaN as a float

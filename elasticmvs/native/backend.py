@@ -46,6 +46,10 @@ class Backend:
         finally:
             self.runner.set_stopped(False)
 
+    def free_bytes(self) -> int:
+        """Of the device's own memory, which a CPU does not have."""
+        return 0
+
     def empty(self, *shape: int, dtype: str = "float32") -> DeviceArray:
         return np.empty(shape, dtype)
 

@@ -57,6 +57,9 @@ class CudaBackend(TorchBackend):
     def kernels(self) -> Any:
         return self.runner(self.device.index, self.torch.cuda.current_stream(self.device).cuda_stream)
 
+    def free_bytes(self) -> int:
+        return int(self.torch.cuda.mem_get_info(self.device)[0])
+
     def __str__(self) -> str:
         return f"the GPU ({self.torch.cuda.get_device_name(self.device)})"
 

@@ -16,6 +16,7 @@ from elasticmvs.stereo.options import StereoOptions
 AIMED_AT, AIMED_AT_PER_THREAD = 2_500_000_000, 400_000_000  # bytes, where no limit is given; the greater holds
 MOST_IN_FLIGHT = 16
 CACHED_VIEWS = 14
+DEVICE_SHARE = 0.3  # of a GPU's free memory, for the cache and again for the results
 # Bytes, as measured on photos of 0.3 to 6 megapixels.
 BASE, PER_VIEW = 190_000_000, 30_000_000
 OWN_PER_PIXEL, FUSION_PER_PIXEL, DECODING_PER_PIXEL, DISK_PER_PIXEL = 80, 60, 14, 36
@@ -39,7 +40,11 @@ def fit_memory(scheduler: Scheduler, views: Sequence[View | StoredView], stereo:
     scheduler.backend.in_flight = max(min(threads, spare // per_view), 1)
     cached = CACHED_VIEWS + 2 * (scheduler.backend.in_flight - 1)
     cache = min(spare - scheduler.backend.in_flight * per_view, cached * per_source * pixels)
-    scheduler.resize_cache(max(cache, 1))
+    # A GPU would wait for every transfer, so it keeps all that fits in a part of its memory.
+    on_device = 0 if allowed else int(DEVICE_SHARE * scheduler.backend.free_bytes())
+    scheduler.resize_cache(max(cache, on_device, 1))
+    if scheduler.team.size == 1 and len(views) * pixels * 2 * per_source < on_device:
+        scheduler.store.stays_on_device = True
 
 
 def check_disk(work: Path, cameras: Sequence[Camera], stereo: StereoOptions) -> int:

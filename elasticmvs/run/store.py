@@ -27,6 +27,8 @@ class Shelf(Protocol[Value]):
 
 
 class Store(Protocol):
+    stays_on_device: bool  # results that lie on a device get no file; a restart makes them again
+
     def records(self, name: str, kind: Callable[..., Value], device: Backend | None = None) -> Shelf[Value]:
         """For a dataclass or dict of arrays and numbers. With `device`, the arrays lie on it."""
 
@@ -52,6 +54,8 @@ class MemoryShelf(Generic[Value]):
 
 
 class MemoryStore:
+    stays_on_device = True
+
     def __init__(self) -> None:
         self.shelves: dict[str, MemoryShelf[Any]] = {}
 
@@ -134,8 +138,11 @@ class FactFiles:
 class DiskStore:
     def __init__(self, folder: Path, earlier_facts: dict[str, Any] | None = None) -> None:
         self.folder, self.fact_files = folder, FactFiles(folder / "facts", earlier_facts or {})
+        self.stays_on_device, self.in_memory = False, MemoryStore()
 
     def records(self, name: str, kind: Callable[..., Value], device: Backend | None = None) -> Shelf[Value]:
+        if device and self.stays_on_device:
+            return self.in_memory.records(name, kind)
         return RecordFiles(self.folder / name, kind, device)
 
     def facts(self) -> Shelf[Any]:

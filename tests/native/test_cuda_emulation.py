@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from elasticmvs import FusionOptions
+from elasticmvs import FusionOptions, Options, StereoOptions, reconstruct
 from elasticmvs.native.structs import NeighbourView, photometric_of
 
 DEPTH = np.ones((8, 8), np.float32)
@@ -38,3 +38,17 @@ def test_a_forgotten_upload_raises(emulated_cuda):
 def test_a_forgotten_download_raises(emulated_cuda, read):
     with pytest.raises((TypeError, cv2.error)):
         read(emulated_cuda.upload(DEPTH))
+
+
+def test_further_passes_transfer_nothing(emulated_cuda, rendered, tmp_path, monkeypatch):
+    monkeypatch.setattr("elasticmvs.run.job.choose_backend", lambda *_: emulated_cuda)
+    monkeypatch.setattr(emulated_cuda, "threads", 1)  # two may build the same level at once
+    counts = []
+    for name in ("upload", "download"):
+        transfer = getattr(emulated_cuda, name)
+        monkeypatch.setattr(emulated_cuda, name, lambda array, own=transfer: counts.append(0) or own(array))
+    totals = []
+    for passes in (1, 3):
+        reconstruct(rendered[0], tmp_path / str(passes), Options(stereo=StereoOptions(passes=passes)))
+        totals.append(len(counts) - sum(totals))
+    assert totals[0] == totals[1] > 0

@@ -293,7 +293,7 @@ def as_format_1(run):
 def test_a_run_of_format_1_opens_whole(rendered, run, finished):
     assert command("export", "splat", as_format_1(run)) == 0
     assert fuse(run).points == len(read_cloud(finished))
-    assert (run / "report.html").read_text().count("<figure") == 5
+    assert (run / "report.html").read_text().count("<figure id=") == 5
     assert command("reconstruct", rendered[0], "--out", run) == 0
 
 
