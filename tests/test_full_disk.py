@@ -53,17 +53,19 @@ def test_writers(tmp_path, name):
 
 @pytest.mark.parametrize("words", [["colmap"], ["las"], ["mesh", "--depth", 5], ["splat", "--points", 2000], ["tnt"]])
 def test_exports(run, capsys, words):
+    name = "fused.laz" if words == ["las"] else words[0]
+
     def fails(limit):
         before = contents(run), sorted(run.iterdir())
         with files_up_to(limit):
             status = command("export", *words, run)
         message = capsys.readouterr().err.splitlines()[-1]
-        assert status == 1 and message.startswith(f"error: {run / words[0]}") and ".part" not in message
+        assert status == 1 and message.startswith(f"error: {run / name}") and ".part" not in message
         assert (contents(run), sorted(run.iterdir())) == before
 
     fails(5000)
     assert command("export", *words, run) == 0
-    fails(max(len(content) for path, content in contents(run).items() if str(path).startswith(words[0])) - 1000)
+    fails(max(len(content) for path, content in contents(run).items() if str(path).startswith(name)) - 1000)
 
 
 def test_structure_from_motion_does_not_start_without_room(scene, tmp_path, capsys):

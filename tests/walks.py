@@ -40,8 +40,9 @@ def write_video(path, photos, codec="libx264", degrees=0):
     """`degrees` is the turn, anticlockwise, that a player must apply."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=25)
-        stream.height, stream.width = np.rot90(photos[0], degrees // 90).shape[:2]
-        stream.bit_rate, stream.gop_size = 6_000_000, 6
+        container.metadata["title"], context = "cafe", stream.codec_context
+        context.height, context.width = np.rot90(photos[0], degrees // 90).shape[:2]
+        context.bit_rate, context.gop_size = 6_000_000, 6
         if degrees:
             stream.set_display_rotation(degrees)
         for photo in photos:

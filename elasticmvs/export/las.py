@@ -34,7 +34,7 @@ class RememberingFile(io.FileIO):
             while view:
                 view = view[super().write(view) :]
         except OSError as error:
-            self.failure = error
+            self.failure, error.filename = error, str(self.name)
             raise
         return memoryview(data).nbytes
 

@@ -117,9 +117,9 @@ def with_fixed_pixels_masked(scene: Scene, reading: Reading) -> Scene:
         Shot(v.photo, v.mask, (v.camera.width, v.camera.height, v.stored_pixels), v.levels, v.camera, v.orientation)
         for v in views
     ]
-    inputs = "fixed", [(view.picture, view.camera.numbers) for view in views]
-    if not (groups := reading.remember(inputs, lambda: groups_with_fixed_pixels(shots, reading.in_flight))):
+    if not (groups := groups_with_fixed_pixels(shots, reading.in_flight)):
         return scene
+    inputs = [(view.picture, view.camera.numbers) for view in views]
     with derived_folder(reading.derived, "masks", inputs) as folder:
         known = read_sealed(record := folder / "checksums.json") or {}
         if not known or not all((folder / name).is_file() and checksum(folder / name) == known[name] for name in known):

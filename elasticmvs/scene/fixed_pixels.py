@@ -17,7 +17,7 @@ LEAST_VOTES = 3  # other photos
 EDGE = 2.0  # grey levels per pixel
 SAME_EDGE = 0.35  # the difference of two gradients, over their size
 SAME_COLOUR, SAME_THROUGHOUT = 10, 4  # levels; the second for pixels at any distance from the evidence
-WINDOW, REACH = 13, 25  # pixels across
+WINDOW, REACH, LETTER_GAP = 13, 25, 9  # pixels across
 LEAST_FIXED, LEAST_CROSSING = 0.3, 0.06  # shares of a window's pixels: on fixed edges, and on those across the rest
 REPEATED = 0.95  # share of the coarse edges that two photos from one place have in common
 
@@ -78,6 +78,9 @@ def grown_from(evidence: Array, picture: Picture, others: Sequence[Picture]) -> 
         return cv2.dilate(pixels.view(np.uint8), np.ones((side, side), np.uint8)).view(bool)
 
     gaps = np.array([np.maximum.reduce(cv2.split(cv2.absdiff(picture.colours, other.colours))) for other in others])
-    near = ((gaps < SAME_COLOUR).sum(0) >= LEAST_VOTES) & dilated(evidence, REACH)
-    labels = cv2.connectedComponents((evidence | near | (gaps.max(0) < SAME_THROUGHOUT)).view(np.uint8))[1]
-    return ~dilated(~dilated(np.isin(labels, np.unique(labels[evidence])), 7), 5)
+    windows = np.array([cv2.blur(gap, (5, 5)) for gap in gaps])  # single pixels agree by chance
+    pixelwise, windowwise = ((own < SAME_COLOUR).sum(0) >= LEAST_VOTES for own in (gaps, windows))
+    near, constant = pixelwise & dilated(windowwise, 3) & dilated(evidence, REACH), gaps.max(0) < SAME_THROUGHOUT
+    labels = cv2.connectedComponents((evidence | near | dilated(constant, LETTER_GAP)).view(np.uint8))[1]
+    fixed = (evidence | near | constant) & np.isin(labels, np.unique(labels[evidence]))
+    return ~dilated(~dilated(fixed, 7), 5)

@@ -1,6 +1,5 @@
 """A region of interest: the views and the pixels that can show a box of the world."""
 
-import itertools
 import logging
 from dataclasses import replace
 
@@ -18,18 +17,18 @@ log = logging.getLogger(__name__)
 Box = tuple[float, float, float, float, float, float]
 """The least x, y and z, and then the greatest."""
 
-CELLS, MARGIN = 128, 2  # along the photo's longer side, and around the box, whose rim needs matched neighbours
+CELLS, MARGIN = 128, 1  # along the photo's longer side, and around the box, whose rim needs matched neighbours
 
 
 def footprint(camera: Camera, box: Box) -> Array:
-    """(rows, columns) uint8 over the photo: 255 where its rays pass through the box."""
-    coarse, corners = camera.reduced_to(CELLS), np.reshape(box, (2, 3))
+    """(rows, columns) uint8 over the photo: 255 where a cell's cone of rays passes through the box."""
+    coarse = camera.reduced_to(CELLS)
+    low, high = np.reshape(box, (2, 3)) - camera.centre
     rays = coarse.rays(coarse.pixel_grid())
-    crossings = (corners - camera.centre)[:, None, None] / np.where(rays == 0, 1e-300, rays)
-    hit = crossings.max(0).min(-1) > crossings.min(0).max(-1).clip(0)
-    ends = np.array(list(itertools.product(*corners.T)))  # a small box may lie between the rays
-    x, y = coarse.project(ends[coarse.sees(ends)])[0].T.astype(int)
-    hit[y, x] = True
+    # Some depth d > 0 must meet all six bounds: d (ray + spread) >= low, and d (spread - ray) >= -high.
+    slopes = np.concatenate([rays, -rays], -1) + 1 / coarse.focal
+    depths = np.concatenate([low, -high]) / np.where(slopes == 0, 1e-30, slopes)
+    hit = depths.min(-1, where=slopes < 0, initial=np.inf) > depths.max(-1, where=slopes >= 0, initial=0)
     return cv2.dilate(hit * np.uint8(255), np.ones((2 * MARGIN + 1,) * 2, np.uint8))
 
 

@@ -109,7 +109,7 @@ def test_the_viewers_tools(page, run, rendered):
     """On a square of side 2, of which a half is inferred."""
     x, z = np.mgrid[-1:1:200j, -1:1:200j].reshape(2, -1).astype("f4")
     grey = dict.fromkeys(("red", "green", "blue"), np.full(len(x), 200, "u1"))
-    save_cloud(run, {"x": x, "y": 0 * x, "z": z, **grey, "inferred": (x > 0).astype("u1")})
+    save_cloud(run, {"x": x, "y": 0 * x - 0.4, "z": z, **grey, "inferred": (x > 0).astype("u1")})
     with viewing(page, run):
         picture = picture_of(page)
         row = np.flatnonzero(picture[300].min(-1) > 150)
@@ -124,11 +124,11 @@ def test_the_viewers_tools(page, run, rendered):
         page.get_by_label("Region", exact=True).check()
         expect(field := page.locator("textarea").first).to_have_value(re.compile("--region"), timeout=60_000)
         option = shlex.split(field.input_value())
-        page.get_by_role("textbox", name="Inferred points").click()
+        page.get_by_label("Inferred points").first.click()
         page.get_by_role("option", name="hide").click()
         expect(page.get_by_text("20,000 of 40,000 points")).to_be_visible(timeout=60_000)
     box = np.reshape(json.loads(option[1]), (2, 3))
-    assert box == pytest.approx(np.outer([-1, 1], [0.88, 0.08, 0.88]), abs=0.01)
+    assert box - [0, -0.4, 0] == pytest.approx(np.outer([-1, 1], [0.88, 0.08, 0.88]), abs=0.01)
     assert command("reconstruct", rendered[0], "--out", run / "part", *option) == 0
     points = columns(read_cloud(run / "part"))
     assert len(points) > 100 and (points >= box[0] - 1e-6).all() and (points <= box[1] + 1e-6).all()

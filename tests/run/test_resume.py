@@ -243,7 +243,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(rendered, finished, tmp_path, 
 
     with monkeypatch.context() as patch:
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-        with pytest.raises(ElasticMVSError, match="needs about 3 MB of disk space"):
+        with pytest.raises(ElasticMVSError, match="needs about 4 MB of disk space"):
             reconstruct(rendered[0], tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr("elasticmvs.io.ply.header", full)

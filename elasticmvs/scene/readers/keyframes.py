@@ -16,7 +16,7 @@ CORNERS, LEAST_CORNERS = 300, 12
 STEP_FLOW, STEP_PARALLAX = 80.0, 14.0  # either ends a step
 STEP_LOST = 0.7  # and so does this share of the moving corners, if it is lost
 STILL = 1.0  # a corner that moves less belongs to a backdrop
-EARLY = 0.7  # factor on the sharpness in a step's first half, which lies close to the frame before
+EARLY = 0.85  # factor on the sharpness in a step's first half, which lies close to the frame before
 FLAT, TURNED = 0.15, 0.8  # parallax under which there is no depth, and under which a turn may explain it all
 
 
@@ -94,6 +94,12 @@ class Step(Generic[Frame]):
     is_pan: bool | None
 
 
+def sharpness_of(grey: Array) -> float:
+    """The geometric mean of the curvatures along x and y, since a shake blurs along one direction."""
+    x, y = (cv2.norm(cv2.Sobel(grey, cv2.CV_16S, dx, 2 - dx, ksize=1), cv2.NORM_L1) for dx in (2, 0))
+    return float(np.sqrt(x * y))
+
+
 def steps_of(frames: Iterable[Frame], grey_of: Callable[[Frame], Array]) -> Iterator[Step[Frame]]:
     """Two frames are held at a time. `grey_of` gives one with a longest side of SHARPNESS_SIDE."""
     tracker, sharpest, best, motion = None, None, 0.0, Motion()
@@ -103,7 +109,7 @@ def steps_of(frames: Iterable[Frame], grey_of: Callable[[Frame], Array]) -> Iter
             tracker = Tracker(small)
             continue
         motion = tracker.motion_to(small)
-        sharpness = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L1) * (1 if motion.steps > 0.5 else EARLY)
+        sharpness = sharpness_of(grey) * (1 if motion.steps > 0.5 else EARLY)
         if sharpness > best:
             sharpest, best = frame, sharpness
         if motion.steps >= 1:

@@ -27,12 +27,11 @@ CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf"
 class Video:
     def __init__(self, path: Path, container: Any, threads: int) -> None:
         self.path, self.container, self.stream = path, container, container.streams.best("video")
-        if not self.stream or not self.stream.codec_context:
+        if not self.stream or not (codec := self.stream.codec_context):
             raise ElasticMVSError(f"{path}: cannot be decoded: it holds no video in a known codec")
-        check_image_size(path, self.stream.width, self.stream.height)
-        self.stream.thread_type, self.stream.thread_count = "AUTO", min(threads, 8)
-        self.stream.codec_context.options = {"max_pixels": str(MOST_PIXELS)}
-        self.size = round(self.stream.width * (self.stream.sample_aspect_ratio or 1)), self.stream.height
+        check_image_size(path, codec.width, codec.height)
+        codec.thread_type, codec.thread_count, codec.options = "AUTO", min(threads, 8), {"max_pixels": str(MOST_PIXELS)}
+        self.size = round(codec.width * (self.stream.sample_aspect_ratio or 1)), codec.height
         check_image_size(path, *self.size)
 
     def share_before(self, frame: Any) -> float:
@@ -90,10 +89,14 @@ def opened_video(path: Path, threads: int) -> Iterator[Video]:
     require_libraries(f"{path}: reading a video", None, "av")
     import av
 
+    if not path.stat().st_size:
+        raise ElasticMVSError(f"{path}: cannot be decoded: it is empty")
+    # Python 3.10 has no PyAV 19, and earlier ones refuse a title that is not UTF-8.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", None, {"format_whitelist": CONTAINERS}, metadata_errors="ignore") as container,
+            av.open(file, "r", None, {"format_whitelist": CONTAINERS}, **lenient) as container,
         ):
             yield Video(path, container, threads)
     except av.FFmpegError:

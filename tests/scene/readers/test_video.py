@@ -58,6 +58,13 @@ def test_containers_codecs_and_turns(tmp_path, suffix, codec, degrees):
     assert all(np.abs(frame.astype(int) - photos()[number]).mean() < 6 for number, frame in frames.items())
 
 
+def test_a_title_in_another_encoding(tmp_path):
+    content = (video := write_video(tmp_path / "a.mp4", photos()[:14])).read_bytes()
+    assert content.count(b"cafe") == 1
+    video.write_bytes(content.replace(b"cafe", "café".encode("latin-1")))
+    assert len(chosen(video)) >= 2
+
+
 def test_sharp_frames_are_chosen(tmp_path):
     shaken = [cv2.blur(photo, (5, 1)) if number % 3 else photo for number, photo in enumerate(photos())]
     numbers = list(chosen(write_video(tmp_path / "a.mp4", shaken)))
