@@ -29,15 +29,20 @@ class Features:
     descriptors: Array  # (n, 128), unit length
 
 
+def root_sift(grey: Array, mask: Array | None, count: int) -> tuple[Array, Array]:
+    """Pixels (n, 2) and unit descriptors (n, 128) of the `count` features of most contrast."""
+    sift = cv2.SIFT.create(count, contrastThreshold=0.01, enable_precise_upscale=True)
+    keypoints, descriptors = sift.detectAndCompute(grey, mask)
+    if len(keypoints) < MIN_MATCHES:
+        return np.empty((0, 2)), np.empty((0, 128), np.float32)
+    rooted = np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True), 1))
+    return np.array([keypoint.pt for keypoint in keypoints]), rooted
+
+
 def find_features(view: View, longest_side: int = LONGEST_SIDE, count: int = FEATURES_PER_PHOTO) -> Features:
     camera = view.camera.reduced_to(longest_side)
     photo = load_masked(replace(view, camera=camera))
-    sift = cv2.SIFT.create(count, contrastThreshold=0.01, enable_precise_upscale=True)
-    keypoints, descriptors = sift.detectAndCompute(cv2.cvtColor(photo, cv2.COLOR_BGRA2GRAY), photo[..., 3].copy())
-    if len(keypoints) < MIN_MATCHES:
-        return Features(camera, np.empty((0, 2)), np.empty((0, 128), np.float32))
-    rooted = np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True), 1))
-    return Features(camera, np.array([keypoint.pt for keypoint in keypoints]), rooted)
+    return Features(camera, *root_sift(cv2.cvtColor(photo, cv2.COLOR_BGRA2GRAY), photo[..., 3].copy(), count))
 
 
 def match(first: Features, second: Features) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ SHORTEST_LINE = 0.025  # share of the photo's longest side
 MOST_LINES, MOST_NORMALS, NEIGHBOURS = 250, 2000, 20  # the first is per photo
 # The weight of each cue, and its standard deviation in degrees.
 LEVEL_ROWS = 6, 4
-VERTICAL_LINES = 30, 0.7
+VERTICAL_LINES = 45, 0.7
 FLOORS, WALLS = (12, 4), (4, 4)
 LEVEL_GAZE = 8
 

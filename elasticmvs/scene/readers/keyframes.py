@@ -96,7 +96,7 @@ class Step(Generic[Frame]):
 
 def sharpness_of(grey: Array) -> float:
     """The geometric mean of the curvatures along x and y, since a shake blurs along one direction."""
-    x, y = (cv2.norm(cv2.Sobel(grey, cv2.CV_16S, dx, 2 - dx, ksize=1), cv2.NORM_L1) for dx in (2, 0))
+    x, y = (cv2.norm(cv2.Sobel(grey, cv2.CV_16S, dx, 2 - dx, ksize=5)) for dx in (2, 0))
     return float(np.sqrt(x * y))
 
 

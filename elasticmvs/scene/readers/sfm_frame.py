@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from elasticmvs.errors import ElasticMVSError
@@ -18,7 +17,7 @@ from elasticmvs.scene import gps, upright
 from elasticmvs.scene.decoding import STEPS
 from elasticmvs.scene.listing import Listed
 from elasticmvs.scene.names import brief, printable, view_names
-from elasticmvs.scene.photos import Stored, read_image
+from elasticmvs.scene.photos import Stored
 from elasticmvs.scene.readers.sfm import Staged
 from elasticmvs.scene.reading import KnownDistance, Reading
 from elasticmvs.scene.view import Survey
@@ -45,11 +44,10 @@ def cues_of(model: Any, photos: Staged, stored: Mapping[str, Stored], threads: i
         return np.array([STEPS[orientation][1] * right, STEPS[orientation][0] * down, image.viewing_direction()])
 
     def lines(image: Any) -> Array:
-        pixels = read_image(photos.root / image.name)
-        ends = upright.line_ends(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
+        ends = upright.line_ends(grey := photos.grey(image.name))
         if photos.masks and len(ends):
-            x, y = ends.mean(1).astype(int).clip(0, np.array(pixels.shape[1::-1]) - 1).T
-            ends = ends[read_image(photos.masks / f"{image.name}.png")[y, x] > 0]
+            x, y = ends.mean(1).astype(int).clip(0, np.array(grey.shape[::-1]) - 1).T
+            ends = ends[photos.mask(image.name)[y, x] > 0]
         flat = np.nan_to_num(image.camera.cam_from_img(ends.reshape(-1, 2).astype(float)))
         rays = unit_length(np.insert(flat, 2, 1, axis=1)) @ image.cam_from_world().rotation.matrix()
         return np.cross(rays[::2], rays[1::2])

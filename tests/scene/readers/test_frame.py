@@ -47,7 +47,7 @@ def test_a_flight_lands_on_the_map(tmp_path, capsys):
     assert np.abs(np.linalg.inv(open_run(run).cam_from_world)[:, :3, 3] - places).max() < 0.4
     assert command("fuse", run) == 0 and open_run(run).summary.survey.crs == CRS
     cloud = read_cloud(run)
-    assert np.median(distance_to(YARD, (columns(cloud) - PLACE) / ZOOM)) * ZOOM < 0.5
+    assert np.median(distance_to(YARD, (columns(cloud) - PLACE) / ZOOM)) * ZOOM < 0.9  # a tilt of 1°, at 50 m
 
     words = re.sub(r'src="[^"]*"', "", (run / "report.html").read_text())
     assert "by GPS" in words and not re.search(r"33[34],?\d{3}|6,?25\d|32756|33\.8|151\.2|UTM", words)

@@ -14,6 +14,7 @@ from helpers import cameras
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from walks import YARD
 
 from elasticmvs.scene.photos import inspect_photo
 from elasticmvs.scene.readers.recognise import read_scene
@@ -21,6 +22,7 @@ from elasticmvs.scene.readers.sfm_files import Unposed, stage
 from elasticmvs.scene.readers.sfm_pairs import choose_pairs
 from elasticmvs.scene.readers.trajectory import align_poses
 from elasticmvs.scene.reading import Reading
+from elasticmvs.synthetic.render import look_at
 
 
 @cache
@@ -90,9 +92,9 @@ def test_it_shows_progress_and_goes_on_after_a_stop(tmp_path, stopped_in, damage
         read_scene(scene, Reading(scratch=work, progress=stop))
     (database,) = work.glob("*/*.db")
     with pycolmap.Database.open(database) as opened:  # a mark that extracting again would lose
-        assert opened.num_images() == {"Features": 4, "Matching": 5}[stopped_in]
+        assert sum(map(opened.exists_descriptors, range(1, 6))) == {"Features": 1, "Matching": 5}[stopped_in]
         marked = opened.read_keypoints(1)
-        marked[:, 2] = 1234
+        marked[0, 0] = 1234
         opened.update_keypoints(1, marked)
     if damaged:
         database.write_bytes(bytes(4096) + database.read_bytes()[4096:])
@@ -101,11 +103,24 @@ def test_it_shows_progress_and_goes_on_after_a_stop(tmp_path, stopped_in, damage
     def watch(stage, done):
         reports[stage] = done
         with pycolmap.Database.open(database) as opened:
-            assert (opened.read_keypoints(1)[0, 2] == 1234) != damaged and opened.num_cameras() == 1
+            assert (opened.read_keypoints(1)[0, 0] == 1234) != damaged and opened.num_cameras() == 1
 
     assert_placed(read_scene(scene, Reading(scratch=work, progress=watch)))
     assert reports == {"Features": 1, "Matching": 1, "Placing the cameras": 1}
     assert not any(work.iterdir())
+
+
+def test_a_walk_round_a_thing_whose_sides_look_alike_is_not_folded(tmp_path, caplog):
+    """The middle of each photo of the second half is that of the photo from the opposite side."""
+    angles, (y, x) = np.radians(np.arange(0, 360, 15)), np.mgrid[:300, :400]
+    taken = shots_of([look_at((1.5 * np.sin(a), 1.5 * np.cos(a), 2), (0, 0, 0), 400, 400, 300) for a in angles], YARD)
+    for number, shot in enumerate(taken):
+        photo = np.where((np.hypot(x - 200, y - 150) < 140)[..., None], taken[number % 12].photo, shot.photo)
+        cv2.imwrite(str(tmp_path / f"{number:02d}.png"), photo)
+    with caplog.at_level("INFO"):
+        views = read_scene(tmp_path, Reading(2, 2)).views
+    found, true = (np.array([one.camera.world_from_cam for one in group]) for group in (views, taken))
+    assert "look alike" in caplog.text and len(found) == 24 and align_poses(found, true)[1] < 1.5
 
 
 @settings(max_examples=5)
