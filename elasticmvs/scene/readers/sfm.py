@@ -51,6 +51,7 @@ class Staged:
     names: Sequence[str]
     stored: Sequence[Stored]
     masks: Path | None
+    has_fixed_pixels: bool = False
 
     def grey(self, name: str) -> Array:
         pixels = read_image(self.root / name)
@@ -82,7 +83,7 @@ def largest_model(photos: Staged, work: Path, reading: Reading) -> Any:
                 path.unlink()
         require_room(work, DATABASE_PER_PHOTO * wanted, "structure from motion")
         extract_features(database, photos, effort, reading)
-        match_features(database, photos.names, effort, reading)
+        match_features(database, photos, effort, reading)
         found = best_start(database, photos, STARTS if effort is planned[-1] else STARTS[:2], reading)
         if placed_in(found) > placed_in(model):
             solve = partial(best_start, photos=photos, starts=STARTS[1:3], reading=reading)
@@ -153,22 +154,25 @@ def extract_features(database: Path, photos: Staged, effort: Effort, reading: Re
     reading.progress("Features", 1)
 
 
-def match_features(database: Path, names: Sequence[str], effort: Effort, reading: Reading) -> None:
+def match_features(database: Path, photos: Staged, effort: Effort, reading: Reading) -> None:
     import pycolmap
 
     with pycolmap.Database.open(database) as opened:
-        images = [image for name in names if (image := opened.read_image_with_name(name))]
+        images = [image for name in photos.names if (image := opened.read_image_with_name(name))]
         pairs = choose_pairs(
             len(images), lambda k: opened.read_descriptors(images[k].image_id).data, effort.following, effort.alike
         )
     listed, threads = database.with_suffix(".txt"), {"num_threads": reading.threads}
-    batch, seeded = PAIRS_PER_BATCH * reading.threads, {"ransac": {"random_seed": 0}}
+    batch = PAIRS_PER_BATCH * reading.threads
+    # Masks miss the bits of a backdrop that few photos show.
+    stationary = {"filter_stationary_matches": photos.has_fixed_pixels, "stationary_matches_max_error": 1.0}
+    verification = {"ransac": {"random_seed": 0}, **stationary}
     for first in range(0, len(pairs), batch):
         lines = (f"{images[a].name} {images[b].name}\n" for a, b in pairs[first : first + batch])
         listed.write_text("".join(lines), "utf-8")
-        pycolmap.match_image_pairs(database, threads, {"match_list_path": listed}, seeded)
+        pycolmap.match_image_pairs(database, threads, {"match_list_path": listed}, verification)
         reading.progress("Matching", min((first + batch) / len(pairs), 1))
-    pycolmap.match_spatial(database, threads, {"max_num_neighbors": effort.alike}, seeded)  # by GPS
+    pycolmap.match_spatial(database, threads, {"max_num_neighbors": effort.alike}, verification)  # by GPS
 
 
 def place_cameras(database: Path, photos: Staged, degrees: float, inliers: int, reading: Reading) -> list[Any]:

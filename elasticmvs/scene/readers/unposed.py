@@ -53,10 +53,9 @@ def solve(
     require_libraries("structure from motion", None, "pycolmap")
     log.info("Running structure from motion on %d photos", len(photos))
     with working_folder(reading.scratch, inputs) as work:
-        if reading.mask_fixed:
-            photos = without_fixed_pixels(photos, work / "fixed", reading.in_flight)
-        root, names, masks = stage(root, photos, work, reading.in_flight)
-        staged = Staged(root, names, [photo.stored for photo in photos], masks)
+        masked = without_fixed_pixels(photos, work / "fixed", reading.in_flight) if reading.mask_fixed else photos
+        root, names, masks = stage(root, masked, work, reading.in_flight)
+        staged = Staged(root, names, [photo.stored for photo in photos], masks, list(masked) != list(photos))
         if not (model := largest_model(staged, work, reading)) or not model.num_points3D():
             return {"images": {}}
         own_name = {name: photo.name for name, photo in zip(names, photos, strict=True)}
