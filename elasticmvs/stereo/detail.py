@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from elasticmvs.native.structs import Grid, photometric_of
 from elasticmvs.stereo.selection import CONFIDENT
 
 SAMPLED_VIEWS = 6
-LEAST_KEPT = 0.8  # share of the matches; sharp photos keep about 0.9
+SHARP = 0.5  # c_pho
 
 
 def is_worth_searching(coarse: Sequence[Grid], fine: Sequence[Grid]) -> bool:
-    """From the same nodes, matched on the two levels."""
-    before, after = (sum((photometric_of(nodes.values) > CONFIDENT).sum() for nodes in own) for own in (coarse, fine))
-    return bool(after >= LEAST_KEPT * before)
+    """From the same nodes, matched on the two levels. Plain surfaces and sky lose their matches in sharp photos too, so
+    it is enough that a quarter of the matches stay sharp.
+    """
+    before, after = (np.concatenate([photometric_of(nodes.values).ravel() for nodes in own]) for own in (coarse, fine))
+    return bool(4 * (after > SHARP).sum() >= (before > CONFIDENT).sum())
