@@ -52,8 +52,9 @@ def write_maps(folder: Path, maps: DepthMaps, photo: Array, parts: Array | None)
             normals[mask == 0], factors[mask == 0] = 128, 0
             write_image(unfinished / "valid.png", mask)
         if maps.decisions is not None:
-            for kind, values in zip(DECISIONS, cv2.split(cv2.convertScaleAbs(maps.decisions, alpha=255)), strict=True):
-                write_image(unfinished / f"{kind}.png", values)
+            probability, inferred = cv2.split(cv2.convertScaleAbs(maps.decisions, alpha=255))
+            write_image(unfinished / "probability.png", probability, STORED_PNG)
+            write_image(unfinished / "inferred.png", inferred)
         write_pfm(unfinished / "depth.pfm", depth)
         write_pfm(unfinished / "confidence.pfm", confidence)
         write_image(unfinished / "normal.png", normals, STORED_PNG)

@@ -9,6 +9,7 @@ import numpy as np
 
 from elasticmvs.geometry.arrays import Array
 from elasticmvs.geometry.camera import Camera
+from elasticmvs.native.threads import in_order
 from elasticmvs.scene.tie_points import Features, find_features, match
 from elasticmvs.scene.view import View
 
@@ -41,10 +42,10 @@ def matches_of(first: View, second: View) -> Matches:
 class PairMatcher:
     """Matches a pair when it is first asked for."""
 
-    def __init__(self, views: Sequence[View]) -> None:
+    def __init__(self, views: Sequence[View], threads: int = 1) -> None:
         self.views = views
         features = cache(lambda index: find_features(views[index], LONGEST_SIDE, FEATURES))
-        self.matches = cache(lambda first, second: rigid_matches(features(first), features(second)))
+        self.matches = cache(lambda *pair: rigid_matches(*in_order(features, pair, threads)))
 
     def spread_over(self, indices: Sequence[int]) -> Iterator[tuple[tuple[int, int], Matches]]:
         """Pairs that match, of some of these views. They are not chosen by the poses, which are in doubt."""

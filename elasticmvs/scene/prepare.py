@@ -53,7 +53,7 @@ def ranges_and_sources(views: list[View], threads: int) -> list[tuple[object, ..
     centres = np.array([view.camera.centre for view in views])
     if np.ptp(centres, axis=0).max() <= 1e-12 * np.abs(centres).max():
         raise no_baseline(views[0])
-    check_poses(PairMatcher(views))
+    check_poses(PairMatcher(views, threads))
     views = with_depth_ranges(views, threads)
     if not any(view.depth_range for view in views):
         causes = "the photos are plain, the cameras only rotate, or the poses are wrong"

@@ -24,6 +24,7 @@ class Pass:
     edges_only: bool = False
     fits_prior: bool = False  # in place of sweeps; `node_step` is then that of the prior's sites
     judges: bool = False  # gives each node its probability, after any sweep
+    in_all_sources: bool = True  # false: it judges in those of the search alone
     searches: bool = True  # false: a node tries only the planes of the adjacent ones and of a source
 
     @property
@@ -67,13 +68,16 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
     reach = 0.1
     while step >= finest:
         node_step = 2 * step if step > 1 else min(max(options.spacing, 2), passes[-1].node_step)
-        passes += [Pass(step, node_step, iterations=2 if len(passes) == 1 else 1, reach=reach)] * options.passes
+        # At full size the nodes lie no closer than on the level before, and so start near their place.
+        count = max(options.passes - (node_step == passes[-1].node_step and len(passes) > 1), 1)
+        passes += [Pass(step, node_step, iterations=2 if len(passes) == 1 else 1, reach=reach)] * count
         step, reach = step // 2, reach / 2
     cell, node_step = judged_step(cameras), passes[-1].node_step
     passes += [Pass(step, node_step, iterations=1, reach=reach, searches=False)] * (finest > 1)
-    passes.append(Pass(cell, node_step, iterations=0, reach=0, judges=True))
-    if has_parts and options.facet_passes:
-        passes += [Pass(cell, SITE_SPACING * cell, iterations=0, reach=0, fits_prior=True)] * options.facet_passes
+    fits = has_parts * (options.facet_passes or 0)
+    passes.append(Pass(cell, node_step, iterations=0, reach=0, judges=True, in_all_sources=not fits))
+    if fits:
+        passes += [Pass(cell, SITE_SPACING * cell, iterations=0, reach=0, fits_prior=True)] * fits
         passes.append(Pass(cell, node_step, iterations=1, reach=reach, judges=True))
     if options.spacing == 1:
         passes += [Pass(1, 1, iterations=1, reach=reach)] * 2

@@ -59,6 +59,12 @@ class ViewPass:
         else:
             backend.kernels.initialise(frame, self.next_seed(), self.nodes)
 
+    @property
+    def searched(self) -> Frame:
+        """With the sources that the search takes."""
+        half = 0 if self.stage.edges_only else len(self.frame.sources) // 2
+        return replace(self.frame, sources=self.frame.sources[: max(half, SWEPT_SOURCES)])
+
     def next_seed(self) -> int:
         return int(self.random.integers(2**32))
 
@@ -89,10 +95,10 @@ class ViewPass:
     def judge(self, models: Models) -> None:
         """Gives each node the probability that its depth is right."""
         nodes, matching = self.nodes, matching_for(self.options, self.stage)
-        self.nodes = self.grid(nodes.step, 4)
+        self.nodes, frame = self.grid(nodes.step, 4), self.frame if self.stage.in_all_sources else self.searched
 
         def launch(model: Model) -> DeviceArray:
-            self.backend.kernels.judge_nodes(self.frame, matching, model, nodes, self.priors, self.nodes)
+            self.backend.kernels.judge_nodes(frame, matching, model, nodes, self.priors, self.nodes)
             return nodes.values
 
         models.run("node", self.camera, self.frame.tolerance, nodes, launch)
@@ -106,9 +112,7 @@ class ViewPass:
         sure_from = self.options.sure_from if stage.geometric else 1.0
         sweep = Sweep(self.next_seed(), reach, sure_from, stage.edges_only, measurements, self.priors, origins)
         options = self.options if perturbs else replace(self.options, perturbed=0)
-        swept = SWEPT_SOURCES if stage.edges_only else max(len(self.frame.sources) // 2, SWEPT_SOURCES)
-        frame = replace(self.frame, sources=self.frame.sources[:swept])
-        kernels.sweep(frame, matching_for(options, stage), sweep, self.nodes)
+        kernels.sweep(self.searched, matching_for(options, stage), sweep, self.nodes)
         if measurements:
             kernels.refine_planes(self.frame, sweep, self.nodes)
 
