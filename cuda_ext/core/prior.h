@@ -9,7 +9,8 @@ namespace elasticmvs::ELASTICMVS_TARGET {
 
 constexpr float kPushedBack = 0.85f;     // factor on the inverse depth
 constexpr float kPulledForward = 1.06f;  // likewise; a column stands before the plane through its outline
-constexpr float kWellMatched = 0.9f;     // probability of a site's nodes, or of its prior, that needs no new fit
+constexpr float kWellMatched = 0.8f;     // probability of a site's nodes, or of its prior, that needs no new fit
+constexpr float kSure = 0.9f;            // probability of such nodes' plane, and of no surface that needs no new fit
 constexpr float kAxisTolerance = 0.04f;  // radians
 
 ELASTICMVS_INLINE FitCues supports(FitCues fit, float unit) {
@@ -133,8 +134,10 @@ ELASTICMVS_FUNCTION void run(const FitPriorJob& job, int i, int j) {
   const Appearance own = appearance_at(frame, x, y);
   if (is_masked(own.colour)) return;
   if (is_well_matched(job.nodes, x, y, 0.5f * job.priors.step))
-    return void(prior.probability = kWellMatched * share_of(node.probability));
-  if (job.earlier.data && at(job.earlier, i, j).probability > kWellMatched) return void(prior = at(job.earlier, i, j));
+    return void(prior.probability = kSure * share_of(node.probability));
+  if (job.earlier.data &&
+      (at(job.earlier, i, j).probability > kWellMatched || at(job.earlier, i, j).no_surface > kSure))
+    return void(prior = at(job.earlier, i, j));
 
   Random random(job.seed, i, j);
   Region region;

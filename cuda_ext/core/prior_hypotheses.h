@@ -6,8 +6,8 @@
 
 namespace elasticmvs::ELASTICMVS_TARGET {
 
-constexpr int kFreeTrials = 24;   // RANSAC iterations through three nodes
-constexpr int kGuidedTrials = 4;  // per shared plane, parallel to it and at right angles
+constexpr int kFreeTrials = 16;   // RANSAC iterations through three nodes
+constexpr int kGuidedTrials = 3;  // per shared plane, parallel to it and at right angles
 
 // Distinct planes in the depth range, after "no surface", which is 0.
 struct PriorHypotheses {

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -101,9 +102,14 @@ def normal_equations(jacobian: Array, along: Array) -> Array:
     count, size = len(jacobian), SIZE * (len(jacobian) + 1) + 1
     flat = jacobian.reshape(count, 2 * SIZE + 1, -1)
     blocks, shares = flat @ flat.swapaxes(1, 2), np.einsum("spin,sin->spn", jacobian, along)
-    matrix, explained = np.zeros((size, size)), np.zeros((size, along.shape[-1]))
-    for source in range(count):
-        places = np.r_[:SIZE, SIZE * (source + 1) : SIZE * (source + 2), size - 1]
-        matrix[np.ix_(places, places)] += blocks[source]
-        explained[places] += shares[source]
-    return matrix - explained @ explained.T
+    explained = np.concatenate([shares[:, :SIZE].sum(0), *shares[:, SIZE:-1], shares[:, -1:].sum(0)])
+    matrix = np.bincount(block_places(count), blocks.ravel(), size * size).reshape(size, size)
+    return np.asarray(matrix - explained @ explained.T)
+
+
+@cache
+def block_places(count: int) -> Array:
+    """Of the entries of so many sources' blocks, in the flat matrix over the view, its sources and the residual."""
+    size = SIZE * (count + 1) + 1
+    places = np.array([np.r_[:SIZE, SIZE * (source + 1) : SIZE * (source + 2), size - 1] for source in range(count)])
+    return np.ravel(size * places[:, :, None] + places[:, None])

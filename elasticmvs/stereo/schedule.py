@@ -82,7 +82,7 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
     if options.spacing == 1:
         passes += [Pass(1, 1, iterations=1, reach=reach)] * 2
     else:
-        passes.append(Pass(1, 1, 1, reach, edges_only=True, searches=False))
+        passes.append(Pass(1, 1, int(finest == 1), reach, edges_only=True, searches=False))  # soft edges gain nothing
     return passes
 
 
