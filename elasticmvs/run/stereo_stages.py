@@ -132,7 +132,7 @@ class StereoStages:
         """Before the first pass on a finer level. The one that the learned models read is always searched."""
         cameras, (last, following) = [view.camera for view in self.views], self.schedule[len(self.planes) - 1 :][:2]
         is_descent = following.image_step < min(each.image_step for each in self.schedule[: len(self.planes)])
-        may_stop = self.options.match_coarser and last.image_step <= judged_step(cameras)
+        may_stop = self.options.match_coarser != "never" and last.image_step <= judged_step(cameras)
         if not (may_stop and is_descent and following.searches and following.iterations):
             return
         sampled = range(0, self.count, math.ceil(self.count / detail.SAMPLED_VIEWS))

@@ -3,16 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from elasticmvs.errors import ElasticMVSError, make_plain, require_between
+from elasticmvs.errors import ElasticMVSError, make_plain, require_between, require_choice
 from elasticmvs.native.structs import MAX_HYPOTHESES, MAX_SOURCES, PART_RADIUS
 
 Preset = Literal["fast", "default", "best"]
+Coarser = Literal["never", "if_soft", "always"]
 
-PRESET_FIELDS = "sources", "passes", "propagated", "perturbed", "spacing", "sure_from", "facet_passes"
+PRESET_FIELDS = "sources", "passes", "propagated", "perturbed", "spacing", "sure_from", "facet_passes", "match_coarser"
 PRESETS: dict[Preset, tuple[Any, ...]] = {
-    "fast": (5, 1, 8, 2, 4, 0.3, 1),
-    "default": (8, 2, 8, 3, 4, 0.8, 2),
-    "best": (10, 3, 12, 3, 1, 1.0, 2),
+    "fast": (6, 1, 8, 2, 4, 0.3, 1, "always"),
+    "default": (8, 2, 8, 3, 4, 0.8, 2, "if_soft"),
+    "best": (10, 3, 12, 3, 1, 1.0, 3, "never"),
 }
 
 
@@ -30,7 +31,8 @@ class StereoOptions:
         refine_poses: Correct poses, focal lengths, the lens and a rolling shutter where they do not fit the photos,
             and leave out views that still do not. Sound cameras stay as given; with false, all do.
         choose_sources: Choose the sources again from the coarse depth. If false, those of pair.txt stay.
-        match_coarser: Search photos that are blurred or noisy for their size at a smaller one. The maps keep theirs.
+        match_coarser: When the search stops short of the full size, which the maps keep: `if_soft` for photos that
+            are blurred or noisy for their size. `always` stops at half of it, or sooner for such photos.
         facet_passes: Passes that fit the planar prior, which fills plain surfaces. Each after the first also reads
             the other views' planes. With 0, nothing is filled.
         part_radius: eta. The part of a pixel is those whose unit vector lies within this distance of its own.
@@ -59,7 +61,7 @@ class StereoOptions:
     choose_sources: bool = True
     facet_passes: int | None = None
     part_radius: float = PART_RADIUS
-    match_coarser: bool = True
+    match_coarser: Coarser | None = None
 
     def __post_init__(self) -> None:
         make_plain(self)
@@ -80,6 +82,8 @@ class StereoOptions:
         }
         for name, (low, high) in limits.items():
             require_between(f"stereo.{name}", getattr(self, name), low, high)
+        if self.match_coarser is not None:
+            require_choice("stereo.match_coarser", self.match_coarser, Coarser)
         if self.spacing not in (None, 1, 2, 4):
             raise ElasticMVSError(f"stereo.spacing is {self.spacing}, but must be 1, 2 or 4")
 

@@ -64,6 +64,7 @@ def plan_passes(cameras: Sequence[Camera], options: StereoOptions, has_parts: bo
     """`finest` is the step of the last level that is searched. The next one, if any, only refines the planes."""
     assert options.passes and options.spacing
     step = coarsest_step(cameras, COARSEST_LONG_SIDE)
+    finest = max(finest, min(step, 2) if options.match_coarser == "always" else 1)
     passes = [first_pass(step)]
     reach = 0.1
     while step >= finest:

@@ -87,3 +87,14 @@ def test_a_straightened_photo_shows_each_ray_in_its_place_and_fills_its_frame(ra
     rays, wanted = warp.true_rays(CAMERA, *taken[::7, ::7].T), Warp().true_rays(target, *grid[::7, ::7].T)
     assert 500 * np.abs(np.subtract(rays, wanted)).max() < 0.2
     assert min(taken.min(), 639 - taken[..., 0].max(), 479 - taken[..., 1].max()) < 1
+
+
+def test_sparse_matrices_give_the_adjustment_of_dense_ones(monkeypatch):
+    cameras, sources, tracks = grid_of_views(4)
+    given = [replace(camera, intrinsics=camera.intrinsics * [[1.01], [1.01], [1]]) for camera in cameras]
+    found = []
+    for largest in (0, 10**6):
+        monkeypatch.setattr("elasticmvs.calibration.matrices.LARGEST_DENSE", largest)
+        found.append(adjust(given, sources, tracks, 3.0))
+    assert found[0]["amounts"] and found[0]["amounts"].keys() == found[1]["amounts"].keys()
+    assert np.array(found[0]["corrections"]) == pytest.approx(np.array(found[1]["corrections"]), abs=1e-7)
