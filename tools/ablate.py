@@ -3,6 +3,7 @@
 from jsonargparse import auto_cli
 
 from ablation.completing import completion, one_side
+from ablation.cover import cover
 from ablation.growing import growth, tables
 from ablation.parts import embeddings, losses, parts
 from ablation.speed import clouds, speed_plot, window_rate
@@ -24,5 +25,6 @@ if __name__ == "__main__":
             window_rate,
             speed_plot,
             clouds,
+            cover,
         ]
     )
