@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from elasticmvs.cli.console import reporting
 from elasticmvs.cli.interrupt import INTERRUPTED, prompt_interrupts
 from elasticmvs.cli.parsers import PlainParser
-from elasticmvs.cli.process import keep_freed_memory
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.run.graph import VERSION
 
@@ -39,7 +38,6 @@ def run(arguments: Sequence[str]) -> str:
     command = parser.parse_args(arguments[:1]).command
     with prompt_interrupts(), reporting() as progress:
         module = importlib.import_module(f"elasticmvs.cli.{COMMANDS[command][0]}")
-        keep_freed_memory()
         return str(getattr(module, command)(arguments[1:], progress))
 
 

@@ -9,7 +9,7 @@ TRIM_THRESHOLD, TOP_PAD, MMAP_THRESHOLD = -1, -2, -3
 
 
 def keep_freed_memory() -> None:
-    """Each pass frees and takes the same arrays, and fresh pages from the system cost a tenth of a run."""
+    """Each pass frees and takes the same arrays, and fresh pages from the system cost 7% of a run."""
     gc.freeze()
     if platform.libc_ver()[0] == "glibc":
         for setting, size in ((TRIM_THRESHOLD, 256 << 20), (TOP_PAD, 64 << 20), (MMAP_THRESHOLD, 32 << 20)):

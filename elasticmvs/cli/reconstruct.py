@@ -8,9 +8,11 @@ from jsonargparse import ActionYesNo
 from elasticmvs import pipeline
 from elasticmvs.cli.console import describe
 from elasticmvs.cli.parsers import OptionsParser, parse_options
+from elasticmvs.cli.process import keep_freed_memory
 from elasticmvs.errors import ElasticMVSError
 from elasticmvs.fusion.options import FusionOptions
 from elasticmvs.io.config import read_options
+from elasticmvs.io.limits import bytes_of
 from elasticmvs.io.progress import Progress
 from elasticmvs.native.backend import Device
 from elasticmvs.options import Options
@@ -76,6 +78,8 @@ def reconstruct(arguments: Sequence[str], progress: Progress) -> str:
         return add_run_options(parser, defaults)
 
     given, options = parse_options(parser_for, Options, arguments)
+    if not bytes_of(options.max_memory):
+        keep_freed_memory()
     with joined_team() as team:
         summary = pipeline.reconstruct(given.scene, given.out, options, progress, team=team)
     return describe(summary) if team.leads else ""

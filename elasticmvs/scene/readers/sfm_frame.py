@@ -18,7 +18,7 @@ from elasticmvs.scene.decoding import STEPS
 from elasticmvs.scene.listing import Listed
 from elasticmvs.scene.names import brief, printable, view_names
 from elasticmvs.scene.photos import Stored
-from elasticmvs.scene.readers.sfm import Staged
+from elasticmvs.scene.readers.sfm_database import Staged
 from elasticmvs.scene.reading import KnownDistance, Reading
 from elasticmvs.scene.view import Survey
 

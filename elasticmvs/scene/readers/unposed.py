@@ -24,7 +24,8 @@ from elasticmvs.scene.mask_files import find_masks, report_unmatched
 from elasticmvs.scene.names import brief, view_names
 from elasticmvs.scene.photos import inspect_photo
 from elasticmvs.scene.readers.logged_frame import find_log, in_frame_of, logged_poses, with_logged_poses
-from elasticmvs.scene.readers.sfm import Staged, largest_model
+from elasticmvs.scene.readers.sfm import largest_model
+from elasticmvs.scene.readers.sfm_database import Staged
 from elasticmvs.scene.readers.sfm_files import Unposed, stage
 from elasticmvs.scene.readers.sfm_frame import framed, placed_images, places_of, scaled
 from elasticmvs.scene.reading import Reading
