@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 FIRST_SIDE, LONGEST_SIDE = 1024, 1600
 LEAST_SIDE = 640  # pixels; features are found at this size even if stereo runs at a smaller one
 MATCH_ALL_UP_TO = 150  # photos, in the last effort
-NEARLY_ALL, ENOUGH_PLACED = 0.97, 0.9  # shares that spare the next effort, and the next first pair
+NEARLY_ALL, ENOUGH_PLACED = 0.97, 0.9  # shares that spare the next effort, and the next start
 # In turn: the least angle of the first pair, and the inliers that place a photo. COLMAP's own 16 degrees find no start
 # in a walk along a street.
 STARTS = (4, 20), (4, 12), (16, 12), (1.5, 12)
@@ -70,7 +70,7 @@ def best_start(database: Path, photos: Staged, starts: Sequence[tuple[float, int
 
 
 def place_cameras(database: Path, photos: Staged, degrees: float, inliers: int, reading: Reading) -> list[Any]:
-    """Incrementally, from a first pair that stands so far apart."""
+    """Incrementally, from a first pair that stands so far apart. COLMAP's global mapper leaves a larger error."""
     import pycolmap
 
     total, placed = len(photos.names), count(3)
